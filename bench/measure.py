@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import tenfold
 import torch
 
 
-def measure(run: Callable[[], Any]) -> tuple[float, Any]:
-    """The median of up to nine warm runs, in milliseconds, and a result. Anything over two seconds runs once."""
+def measure(run: Callable[[], Any], runs: int = 9) -> tuple[float, Any]:
+    """The median of up to `runs` warm runs, in milliseconds, and a result. Anything over two seconds runs once."""
     times: list[float] = []
-    while len(times) < 10 and sum(times) < 2:
+    while len(times) <= runs and sum(times) < 2:
         start = time.perf_counter()
         result = run()
         if torch.cuda.is_initialized():
@@ -22,3 +23,20 @@ def measure(run: Callable[[], Any]) -> tuple[float, Any]:
 
 def row(name: str, milliseconds: float, error: float, remark: str) -> None:
     print(f"  {name:<28}{milliseconds:10.2f} ms   error {error:.4e}   {remark}", flush=True)
+
+
+def compare_peers(peers: dict[str, Callable[[], Any]], ours: float, error_of: Callable[[Any], float]) -> None:
+    for name, run in peers.items():
+        try:
+            milliseconds, result = measure(run)
+            row(name, milliseconds, error_of(result), f"{milliseconds / ours:.1f}x our time")
+        except Exception as failure:  # a peer may be absent, or refuse a shape
+            print(f"  {name:<28}failed: {str(failure).splitlines()[0][:70]}")
+
+
+def extra_memory(run: Callable[[], Any]) -> int:
+    """What the driver lends a call that starts with no workspace, which is still held when it returns."""
+    tenfold.release_workspace()
+    before = torch.cuda.mem_get_info()[0]
+    run()
+    return before - torch.cuda.mem_get_info()[0]

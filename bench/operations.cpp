@@ -72,7 +72,7 @@ void time_small_solves(Call& call, Index n) {
   const Tensor gram = linalg::column_gram(call, y);
   const Tensor square = random(call, 1024, 1024, DType::float64);
   report(call, text("eigh ", n), 0, 0, [&] { call->eigh(gram); });
-  report(call, text("inverse cholesky ", n), 0, 0, [&] { call->cholesky(gram, Triangle::inverse); });
+  report(call, text("inverse cholesky ", n), 0, 0, [&] { call->cholesky(gram, Triangle::inverse, 0); });
   report(call, text("gram of 1024x", n), 0, 0, [&] { linalg::column_gram(call, y); });
   report(call, text("1024x", n, " by square"), 0, 0, [&] { linalg::multiply(call, y, gram); });
   report(call, text("square by 1024x", n), 0, 0, [&] { linalg::multiply(call, square, y); });

@@ -38,10 +38,10 @@ def subspace_basis(a: torch.Tensor, rank: int) -> torch.Tensor:
     return q @ gram_basis(q.mH @ a, rank)
 
 
-def torch_subspace(x: torch.Tensor, rank: int) -> list[Any]:
+def in_tf32(run: Callable[..., Any], *arguments: Any) -> Any:
     torch.backends.cuda.matmul.allow_tf32 = True
     try:
-        return sweep(x, rank, subspace_basis)
+        return run(*arguments)
     finally:
         torch.backends.cuda.matmul.allow_tf32 = False
 
@@ -70,7 +70,7 @@ def torchtt_svd(x: torch.Tensor, rank: int) -> list[Any]:
 def by_hand(device: str) -> dict[str, Peer]:
     peers: dict[str, Peer] = {
         "PyTorch Gram + eigh": partial(sweep, basis_of=gram_basis),
-        "PyTorch subspace iteration": torch_subspace,
+        "PyTorch subspace iteration": lambda x, rank: in_tf32(sweep, x, rank, subspace_basis),
     }
     if device == "cpu":
         peers["NumPy Gram + eigh"] = lambda x, rank: sweep(x.numpy(), rank, gram_basis)

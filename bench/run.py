@@ -1,99 +1,45 @@
-"""Times tt.decompose beside its peers, and prints the errors and the share of the device's limit."""
+"""Times Tenfold beside its peers, and prints their errors."""
 
 import argparse
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import calls
-import peers
+import contractions
+import rounding
 import tenfold
 import torch
-from measure import measure, row
-from workloads import F32, SUITES, Case, energy
-
-
-def true_error(x: torch.Tensor, cores: Any) -> float:
-    dense = torch.ones(1, dtype=x.dtype, device=x.device)
-    for core in map(torch.as_tensor, cores):
-        dense = dense.view(-1, len(core)) @ core.reshape(len(core), -1)
-    return math.sqrt(energy(dense.view(x.shape).sub_(x)) / energy(x))
-
-
-def extra_memory(run: Callable[[], Any]) -> int:
-    """What the driver lends a call that starts with no workspace, which is still held when it returns."""
-    tenfold.release_workspace()
-    before = torch.cuda.mem_get_info()[0]
-    run()
-    return before - torch.cuda.mem_get_info()[0]
-
-
-def profile(run: Callable[[], Any]) -> None:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
-        run()
-    for event in sorted(trace.key_averages(), key=lambda event: -event.device_time_total)[:9]:
-        name = event.key.replace("(anonymous namespace)::", "").replace("tenfold::cuda::kernels::", "")
-        print(f"      {event.device_time_total:9.0f} us {event.count:4d} x {name.split('(')[0][:60]}")
-
-
-def time_tenfold(name: str, x: torch.Tensor, arguments: argparse.Namespace, **limits: Any) -> tuple[float, float]:
-    run = partial(tenfold.tt.decompose, x, **limits)
-    milliseconds, train = measure(run)
-    error = true_error(x, train.cores)
-    # No method can do with less than reading the input twice: once to find a basis, and once to project.
-    parts = torch.view_as_real(x) if x.is_complex() else x
-    remark = f"{2 * measure(parts.sum)[0] / milliseconds:4.0%} of the limit, largest rank {max(train.ranks)}"
-    if x.is_cuda:
-        remark += f", extra memory {extra_memory(run) / 2**20:.0f} MiB"
-    row(name, milliseconds, error, remark)
-    if arguments.profile:
-        profile(run)
-    return milliseconds, error
-
-
-def compare(case: Case, arguments: argparse.Namespace) -> None:
-    print(case)
-    x = case.make(arguments.device)
-    ours, error = time_tenfold("Tenfold", x, arguments, max_rank=case.rank)
-    if (tol := 1.25 * math.sqrt(x.ndim - 1) * error) < 1:
-        time_tenfold(f"Tenfold, tol={tol:.3g}", x, arguments, tol=tol)
-    rivals = {} if arguments.peers == "none" else peers.by_hand(arguments.device)
-    for name, peer in (rivals | peers.LIBRARIES if arguments.peers == "all" else rivals).items():
-        try:
-            milliseconds, cores = measure(partial(peer, x, case.rank))
-            row(name, milliseconds, true_error(x, cores), f"{milliseconds / ours:.1f}x our time")
-        except Exception as failure:  # a peer may be absent, or refuse a shape
-            print(f"  {name:<28}failed: {str(failure).splitlines()[0][:70]}")
-
-
-def time_upload() -> None:
-    case = Case((512, 512, 1024), F32, 32)
-    x = case.make("cuda")
-    host = x.cpu().numpy().copy()
-    print(f"{case}, from 1 GiB of pageable host memory")
-    milliseconds, train = measure(lambda: tenfold.tt.decompose(host, max_rank=case.rank, device="cuda"))
-    upload = measure(lambda: torch.from_numpy(host).cuda())[0]
-    error = true_error(x, [torch.from_numpy(core).cuda() for core in train.cores])
-    row("Tenfold", milliseconds, error, f"PyTorch's upload alone takes {upload:.0f} ms")
+import trains
+import trees
+from workloads import SUITES, TREE_SUITES
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    subjects = ["tt", "ht", "tucker", "round", "contract", "calls"]
+    parser.add_argument("subjects", nargs="+", choices=subjects)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if len(tenfold.devices()) > 1 else "cpu")
-    parser.add_argument("--suite", choices=["main", "other", "calls"], default="main")
+    parser.add_argument("--suite", choices=["main", "other"], default="main")
     parser.add_argument("--peers", choices=["all", "by-hand", "none"], default="all")
-    parser.add_argument("--profile", action="store_true", help="list the GPU kernels that take the most time")
+    parser.add_argument("--dtype", default="float32", help="for contract")
+    parser.add_argument("--profile", action="store_true", help="for tt, list the GPU kernels that take the most time")
     arguments = parser.parse_args()
-    on_gpu = arguments.device == "cuda"
-    print(torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads")
-    if arguments.suite == "calls":
-        calls.compare_all(arguments.device)
-        return
-    for case in SUITES[arguments.device][arguments.suite]:
-        compare(case, arguments)
-    if on_gpu and arguments.suite == "main":
-        time_upload()
+    device, suite = arguments.device, arguments.suite
+    print(torch.cuda.get_device_name() if device == "cuda" else f"CPU, {torch.get_num_threads()} threads")
+    for subject in arguments.subjects:
+        if subject == "tt":
+            for case in SUITES[device][suite]:
+                trains.compare(case, arguments)
+            if device == "cuda" and suite == "main":
+                trains.time_upload()
+        elif subject == "round":
+            for sum_of_trains in rounding.SUITES[device][suite]:
+                rounding.compare(sum_of_trains, device, arguments.peers)
+        elif subject == "contract":
+            contractions.compare_all(device, getattr(torch, arguments.dtype), suite == "other")
+        elif subject == "calls":
+            calls.compare_all(device)
+        else:
+            for case in TREE_SUITES[device][suite]:
+                trees.compare(case, subject, device, arguments.peers)
 
 
 if __name__ == "__main__":

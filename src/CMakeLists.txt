@@ -24,14 +24,18 @@ function(tenfold_layer name)
   target_link_libraries(tenfold PRIVATE $<BUILD_INTERFACE:tenfold_${name}>)
 endfunction()
 
-tenfold_layer(core SOURCES device.cpp monitor.cpp tensor.cpp)
+tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
 tenfold_layer(backend USES core
-  SOURCES call.cpp copy_plan.cpp registry.cpp
+  SOURCES call.cpp contraction_plan.cpp copy_plan.cpp registry.cpp cpu/contraction.cpp cpu/cores.cpp
           cpu/elementwise.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp cpu/threads.cpp)
 tenfold_layer(linalg USES backend
-  SOURCES budget.cpp dense_spectrum.cpp leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp
-          scaling.cpp source.cpp spectrum.cpp subspace_iteration.cpp svd.cpp thin_svd.cpp truncate.cpp)
-tenfold_layer(tt USES linalg SOURCES decompose.cpp evaluate.cpp spectra.cpp tensor_train.cpp)
+  SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp
+          leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp scaling.cpp source.cpp spectrum.cpp
+          subspace_iteration.cpp svd.cpp thin_svd.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
+tenfold_layer(network USES linalg
+  SOURCES arithmetic.cpp dot.cpp entries.cpp network.cpp orthogonalize.cpp round.cpp slice.cpp sweep.cpp)
+tenfold_layer(tt USES network SOURCES decompose.cpp matrix.cpp tensor_train.cpp)
+tenfold_layer(ht USES network SOURCES climb.cpp decompose.cpp frontier.cpp tree.cpp tucker.cpp)
 target_link_libraries(tenfold_backend PRIVATE tenfold_blas OpenMP::OpenMP_CXX)
 
 if(TENFOLD_CUDA)

@@ -2,47 +2,26 @@
 
 #include <vector>
 
-#include "tenfold/accuracy.hpp"
-#include "tenfold/context.hpp"
-#include "tenfold/tensor.hpp"
+#include "tenfold/network.hpp"
 
 namespace tenfold::tt {
 
-/// x[i₁, ..., i_d] = G₁[:, i₁, :] ··· G_d[:, i_d, :] (Oseledets 2011).
-class TensorTrain {
+/// x[i₁, ..., i_d] = G₁[:, i₁, :] ··· G_d[:, i_d, :] (Oseledets 2011). `ranks()` are the d - 1 inner ones.
+class TensorTrain : public Network {
  public:
   /// Cores have shapes (r_left, n, r_right), outer ranks of 1, and one dtype and device.
-  explicit TensorTrain(std::vector<Tensor> cores, Accuracy accuracy = {});
+  explicit TensorTrain(const std::vector<Tensor>& cores, Accuracy accuracy = {});
 
-  const std::vector<Tensor>& cores() const { return cores_; }
-  Shape shape() const;
-
-  /// The d - 1 inner ranks.
-  Shape ranks() const;
-
-  DType dtype() const { return cores_.front().dtype(); }
-  Device device() const { return cores_.front().device(); }
-  double error() const { return accuracy_.error; }
-  bool tol_met() const { return accuracy_.tol_met; }
-
-  /// Entries of the full tensor per entry of the cores.
-  double compression() const;
-
- private:
-  std::vector<Tensor> cores_;
-  Accuracy accuracy_;
+  /// Takes back the result of arithmetic on trains.
+  TensorTrain(Network chain);
 };
 
 /// TT-SVD from left to right. Needs `tol`, `max_rank` or both.
 TensorTrain decompose(const Tensor& x, const TruncationOptions& options, const Context& context = {});
 
-/// The dense tensor, row-major.
-Tensor full(const TensorTrain& train, const Context& context = {});
+/// The mixed canonical form: cores before `center` have orthonormal columns, and those after it orthonormal rows.
+TensorTrain orthogonalize(const TensorTrain& train, Index center, const Context& context = {});
 
-/// The dense part that one range per mode selects, computed without the rest.
-Tensor slice(const TensorTrain& train, const std::vector<Range>& ranges, const Context& context = {});
-
-/// The singular values of the train's unfolding at each of its d - 1 bonds, divided by the train's norm.
-std::vector<std::vector<double>> spectra(const TensorTrain& train, const Context& context = {});
+using tenfold::full, tenfold::slice, tenfold::spectra;
 
 }  // namespace tenfold::tt

@@ -1,28 +1,9 @@
-#include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
-#include "dlpack.hpp"
-#include "tenfold/tenfold.hpp"
-
-namespace nb = nanobind;
+#include "bindings.hpp"
 
 namespace tenfold::python {
 namespace {
-
-using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
-
-template <typename Items, typename Function>
-auto mapped(const Items& items, const Function& function) {
-  std::vector<decltype(function(items.front()))> results(items.size());
-  std::ranges::transform(items, results.begin(), function);
-  return results;
-}
 
 /// Runs Python's signal handlers, so that Ctrl-C raises inside a long call.
 bool check_signals() {
@@ -73,34 +54,9 @@ void bind_core(nb::module_& module) {
         return std::tuple(result.u, result.s, result.vh, result.accuracy.error, result.accuracy.tol_met);
       },
       ReleaseGil());
-}
-
-void bind_tensor_train(nb::module_& module) {
-  using tt::TensorTrain;
-  nb::class_<TensorTrain>(module, "TensorTrain")
-      .def("__init__",
-           [](TensorTrain* self, std::vector<Tensor> cores, double error, bool tol_met) {
-             new (self) TensorTrain(std::move(cores), {.error = error, .tol_met = tol_met});
-           })
-      .def("cores", [](const TensorTrain& train) { return mapped(train.cores(), to_array); })
-      .def_prop_ro("shape", &TensorTrain::shape)
-      .def_prop_ro("ranks", &TensorTrain::ranks)
-      .def_prop_ro("error", &TensorTrain::error)
-      .def_prop_ro("tol_met", &TensorTrain::tol_met)
-      .def_prop_ro("compression", &TensorTrain::compression)
-      .def_prop_ro("dtype", [](const TensorTrain& train) { return name(train.dtype()); })
-      .def_prop_ro("device", [](const TensorTrain& train) { return train.device().name(); });
-
-  module.def("tt_decompose", tt::decompose, ReleaseGil());
-  module.def("tt_spectra", tt::spectra, ReleaseGil());
-  module.def(
-      "tt_slice",
-      [](const TensorTrain& train, const std::vector<std::tuple<Index, Index, Index>>& ranges, const Shape& shape,
-         const Context& context) {
-        const auto to_range = [](const auto& range) { return std::make_from_tuple<Range>(range); };
-        return tt::slice(train, mapped(ranges, to_range), context).restrided(shape, {});
-      },
-      ReleaseGil());
+  module.def("contract", contract, ReleaseGil());
+  module.def("unfold", unfold, ReleaseGil());
+  module.def("fold", fold, ReleaseGil());
 }
 
 }  // namespace
@@ -108,5 +64,5 @@ void bind_tensor_train(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   tenfold::python::bind_core(module);
-  tenfold::python::bind_tensor_train(module);
+  tenfold::python::bind_formats(module);
 }

@@ -1,8 +1,22 @@
 """Low-rank tensor methods on GPU tensor cores and CPUs, with a guaranteed error."""
 
-from . import tt
+from . import ht, tt, tucker
 from ._calls import ToleranceWarning, devices, release_workspace
+from ._contract import contract, fold, unfold
 from ._files import load, save
 from ._svd import svd
 
-__all__ = ["ToleranceWarning", "devices", "load", "release_workspace", "save", "svd", "tt"]
+__all__ = [
+    "ToleranceWarning",
+    "contract",
+    "devices",
+    "fold",
+    "ht",
+    "load",
+    "release_workspace",
+    "save",
+    "svd",
+    "tt",
+    "tucker",
+    "unfold",
+]

@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +16,7 @@ Array: TypeAlias = Any
 _LEGACY_STREAM = 1  # how DLPack and the CUDA runtime both name the default stream
 
 
+@cache
 def _working_dtype(dtype: object) -> str:
     name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
     number = re.fullmatch(r"(bool)|(u?int|b?float|complex)(\d+)(_\w+)?", name)
@@ -23,6 +26,11 @@ def _working_dtype(dtype: object) -> str:
     if family == "complex":
         return "complex64" if bits <= 64 else "complex128"
     return "float32" if bits <= (32 if family == "float" else 16) else "float64"
+
+
+def promoted(dtypes: Iterable[object]) -> str:
+    """The working dtype that holds the values of all these."""
+    return np.result_type(*map(_working_dtype, dtypes)).name
 
 
 class Library:
@@ -37,6 +45,9 @@ class Library:
         describable = array.flags.aligned and all(stride % array.itemsize == 0 for stride in array.strides)
         return array if describable else array.copy()
 
+    def cast(self, array: Array, dtype: str) -> Array:
+        return array.astype(dtype, copy=False)
+
     def stream(self, array: Array) -> int | None:
         """The CUDA stream that the caller's work on the array is ordered on, or None on the host."""
         return None
@@ -49,19 +60,28 @@ class Library:
     def adopt(self, exported: Any) -> Array:
         return np.from_dlpack(exported)
 
+    def receive(self, tensor: _core.Tensor) -> Array:
+        return self.adopt(tensor.export())
+
     def to_numpy(self, array: Array) -> Array:
         return np.asarray(array)
 
 
 class _Torch(Library):
     def prepare(self, array: Array) -> Array:
-        dtype = getattr(sys.modules["torch"], _working_dtype(array.dtype))
-        return array.detach().to(dtype).resolve_conj().resolve_neg()
+        if array.requires_grad or array.is_conj() or array.is_neg():
+            array = array.detach().resolve_conj().resolve_neg()
+        return self.cast(array, _working_dtype(array.dtype))
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        wanted = getattr(sys.modules["torch"], dtype)
+        return array if array.dtype is wanted else array.to(wanted)
 
     def stream(self, array: Array) -> int | None:
         if not array.is_cuda:
             return None
-        return sys.modules["torch"].cuda.current_stream(array.device).cuda_stream or _LEGACY_STREAM
+        # What Triton uses too: building a torch.cuda.Stream takes as long as a small contraction.
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()) or _LEGACY_STREAM
 
     def share(self, array: Array) -> _core.Tensor:
         return _core.Tensor(sys.modules["torch"].to_dlpack(array))  # we run on its stream, so nothing need wait
@@ -101,12 +121,19 @@ class _Jax(Library):
         return sys.modules["jax"].numpy.from_dlpack(exported)
 
 
+_LIBRARIES = (("torch", "Tensor", _Torch()), ("cupy", "ndarray", _CuPy()), ("jax", "Array", _Jax()))
+_NUMPY = Library()
+
+
 def library_of(array: Array) -> Library:
-    for module, array_type, library in (
-        ("torch", "Tensor", _Torch),
-        ("cupy", "ndarray", _CuPy),
-        ("jax", "Array", _Jax),
-    ):
+    for module, array_type, library in _LIBRARIES:
         if isinstance(array, getattr(sys.modules.get(module), array_type, ())):
-            return library()
-    return Library()
+            return library
+    return _NUMPY
+
+
+def common_library(caller: str, noun: str, arrays: Sequence[Array]) -> Library:
+    libraries = set(map(library_of, arrays))
+    if len(libraries) > 1:
+        raise TypeError(f"{caller}: the {noun} must all be arrays of one library")
+    return libraries.pop() if libraries else _NUMPY

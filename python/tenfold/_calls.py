@@ -37,21 +37,29 @@ def truncation_options(caller: str, tol: float | None, max_rank: int | None, see
     return _core.TruncationOptions(None if tol is None else float(tol), rank, int(seed) % 2**64)
 
 
-def warn_unmet(caller: str, tol: float | None, max_rank: int | None, error: float) -> None:
+def warn_unmet(caller: str, tol: float | None, max_rank: int | None, error: float, depth: int = 1) -> None:
+    """`depth` counts our own functions between this one and the user's call."""
     message = f"{caller}: max_rank={max_rank} prevents tol={tol}; the error is {error:.3g}"
-    warnings.warn(message, ToleranceWarning, stacklevel=3)
+    warnings.warn(message, ToleranceWarning, stacklevel=2 + depth)
+
+
+def plain_context(
+    device: object, stream: int | None, progress: Callable[[float], object] | None = None
+) -> _core.Context:
+    """`stream` is the input's, so None means host input. For GPU input, "cuda" means the input's own GPU."""
+    name = None if device is None or (str(device) == "cuda" and stream is not None) else str(device)
+    return _core.Context(name, stream or 0, progress)
 
 
 @contextmanager
 def context(device: object, stream: int | None, progress: Progress = None) -> Iterator[_core.Context]:
-    """`stream` is the input's, so None means host input. For GPU input, "cuda" means the input's own GPU."""
-    name = None if device is None or (str(device) == "cuda" and stream is not None) else str(device)
+    """The same, for a call that may show a progress bar."""
     if progress is True:
         from tqdm import tqdm
 
         with tqdm(total=1.0, delay=0.5, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}") as bar:
-            yield _core.Context(name, stream or 0, lambda share: bar.update(share - bar.n))
+            yield plain_context(device, stream, lambda share: bar.update(share - bar.n))
     elif not progress or callable(progress):
-        yield _core.Context(name, stream or 0, progress or None)
+        yield plain_context(device, stream, progress or None)
     else:
         raise TypeError(f"progress must be True, False or a function, got {progress!r}")

@@ -3,17 +3,21 @@
 import sys
 import tempfile
 import time
+import warnings
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import tt
-from ._calls import devices
-from ._disk import read_array, replacing
-from ._files import load, write
-from ._plot import plot_train
+from . import ht, tt, tucker
+from ._arrays import library_of
+from ._calls import ToleranceWarning, devices, warn_unmet
+from ._disk import read_array, replacing, split_source
+from ._files import Result, format_of, load, write
+from ._plot import plot_ranks
 
 Report: TypeAlias = dict[str, Any]
 
@@ -27,45 +31,72 @@ def _refuse_same_file(source: Path, target: Path) -> None:
         raise ValueError(f"{target} is the input; choose another name for the output")
 
 
-def _describe(train: tt.TensorTrain, path: Path) -> Report:
+def _describe(result: Result, path: Path) -> Report:
     return {
-        "format": "tt",
-        "shape": train.shape,
-        "dtype": str(train.dtype),
-        "ranks": train.ranks,
-        "error": train.error,
-        "tol_met": train.tol_met,
-        "compression": train.compression,
+        "format": format_of(result),
+        "shape": result.shape,
+        "dtype": str(result.dtype),
+        **({"tree": result.tree} if isinstance(result, ht.HierarchicalTucker) else {}),
+        "ranks": result.ranks,
+        "error": result.error,
+        "tol_met": result.tol_met,
+        "compression": result.compression,
         "file_bytes": path.stat().st_size,
     }
+
+
+def _decompose(array: Any, device: str, arguments: Namespace) -> Result:
+    methods: dict[str, Callable[..., Result]] = {
+        "tt": tt.decompose,
+        "ht": partial(ht.decompose, tree=arguments.tree),
+        "tucker": tucker.decompose,
+    }
+    limits = arguments.tol, arguments.max_rank
+    options = {"device": device, "seed": arguments.seed, "progress": sys.stderr.isatty()}
+    if arguments.format != "auto":
+        return methods[arguments.format](array, *limits, **options)
+
+    array = np.asarray(library_of(array).prepare(array), order="C")  # once, for all the formats
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ToleranceWarning)
+        results = (method(array, *limits, **options) for method in methods.values())
+        best = min(results, key=lambda result: (0, -result.compression) if result.tol_met else (1, result.error))
+    if not best.tol_met:
+        warn_unmet("compress", *limits, best.error)
+    return best
 
 
 def _compress(array: Any, target: Path, arguments: Namespace) -> Report:
     device = _device(arguments.device)
     with replacing(target, overwrite=arguments.force) as file:
         start = time.perf_counter()
-        train = tt.decompose(
-            array, arguments.tol, arguments.max_rank, device=device, seed=arguments.seed, progress=sys.stderr.isatty()
-        )
+        result = _decompose(array, device, arguments)
         seconds = time.perf_counter() - start
-        write(file, train)
-    return _describe(train, target) | {"input_bytes": array.nbytes, "device": device, "seconds": seconds}
+        write(file, result)
+    return _describe(result, target) | {"input_bytes": array.nbytes, "device": device, "seconds": seconds}
 
 
 def compress(arguments: Namespace) -> Report:
     if arguments.tol is None and arguments.max_rank is None:
         raise ValueError("give --tol, --max-rank or both")
-    _refuse_same_file(arguments.input, arguments.output)
-    return _compress(read_array(arguments.input, arguments.key), arguments.output, arguments)
+    if arguments.format == "auto" and arguments.tol is None:
+        raise ValueError("--format auto keeps the smallest result that meets --tol, so give --tol")
+    if arguments.tree is not None and arguments.format not in ("ht", "auto"):
+        raise ValueError("--tree is for --format ht")
+    source, key = split_source(arguments.input)
+    if key and arguments.key:
+        raise ValueError(f"the array is named twice, as '{key}' and by --key")
+    _refuse_same_file(source, arguments.output)
+    return _compress(read_array(source, key or arguments.key), arguments.output, arguments)
 
 
 def decompress(arguments: Namespace) -> Report:
     _refuse_same_file(arguments.input, arguments.output)
-    train = load(arguments.input)
+    result = load(arguments.input)
     device = _device(arguments.device)
     with replacing(arguments.output, overwrite=arguments.force) as file:
         start = time.perf_counter()
-        dense = train.slice(arguments.slice, device=device, progress=sys.stderr.isatty())
+        dense = result.slice(arguments.slice, device=device, progress=sys.stderr.isatty())
         seconds = time.perf_counter() - start
         (np.savez if arguments.output.suffix == ".npz" else np.save)(file, dense)
     size = arguments.output.stat().st_size
@@ -73,12 +104,12 @@ def decompress(arguments: Namespace) -> Report:
 
 
 def info(arguments: Namespace) -> Report:
-    train = load(arguments.input)
+    result = load(arguments.input)
     if arguments.plot:
         _refuse_same_file(arguments.input, arguments.plot)
         with replacing(arguments.plot, overwrite=arguments.force) as file:
-            plot_train(train, file, arguments.plot.suffix[1:] or "png")
-    return _describe(train, arguments.input)
+            plot_ranks(result, file, arguments.plot.suffix[1:] or "png")
+    return _describe(result, arguments.input)
 
 
 def demo(arguments: Namespace) -> Report:

@@ -15,6 +15,8 @@ import numpy as np
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
+
 
 @contextmanager
 def _decoding(path: PathLike) -> Iterator[None]:
@@ -36,8 +38,46 @@ def read_archive(path: PathLike) -> dict[str, Any]:
             return {name: np.asarray(contents[name]) for name in contents.files}
 
 
-def read_array(path: PathLike, key: str | None = None) -> Any:
-    """The array of a .npy file, memory-mapped, or the one that `key` names in a .npz file."""
+def split_source(source: Path) -> tuple[Path, str | None]:
+    """The file and the array's name in ``file.h5:dataset``. A file whose own name has a colon is taken as it is."""
+    text = str(source)
+    for colon in (place for place, symbol in enumerate(text) if symbol == ":" and not source.exists()):
+        if Path(text[:colon]).suffix.lower() in (*_HDF5_SUFFIXES, ".npz") or Path(text[:colon]).is_file():
+            return Path(text[:colon]), text[colon + 1 :] or None
+    return source, None
+
+
+def _chosen(path: PathLike, names: list[str], key: str | None) -> str:
+    if key is None and len(names) == 1:
+        return names[0]
+    if key is None or key not in names:
+        listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+        raise ValueError(f"{path} holds the arrays [{listed}]; choose one with --key, or as {path}:NAME")
+    return key
+
+
+def _read_dataset(path: Path, key: str | None) -> Any:
+    try:
+        import h5py
+    except ImportError as error:
+        raise RuntimeError("HDF5 files need h5py: pip install h5py") from error
+
+    path.open("rb").close()  # for the system's own message, if the file cannot be opened
+    try:
+        with h5py.File(path, "r") as file:
+            if key is None or not isinstance(file.get(key), h5py.Dataset):
+                names: list[str] = []
+                file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
+                key = _chosen(path, names, key)
+            return np.asarray(file[key][()])
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read as HDF5 ({error})") from error
+
+
+def read_array(path: Path, key: str | None = None) -> Any:
+    """The array of a .npy file, memory-mapped, or the one that `key` names in a .npz or HDF5 file."""
+    if path.suffix.lower() in _HDF5_SUFFIXES:
+        return _read_dataset(path, key)
     with _decoding(path):
         contents = np.load(path, mmap_mode="r")
     if isinstance(contents, np.ndarray):
@@ -45,11 +85,7 @@ def read_array(path: PathLike, key: str | None = None) -> Any:
             raise ValueError(f"{path} is a .npy file, which has no named arrays")
         return contents
     with contents:
-        names = contents.files
-        if key is None and len(names) == 1:
-            key = names[0]
-        if key not in names:
-            raise ValueError(f"{path} holds the arrays {names}; choose one with --key")
+        key = _chosen(path, contents.files, key)
         with _decoding(path):
             return contents[key]
 

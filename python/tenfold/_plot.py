@@ -2,11 +2,21 @@
 
 from typing import BinaryIO
 
-from .tt import TensorTrain
+from ._files import Result, format_of
+from .ht import HierarchicalTucker
+from .tucker import Tucker
 
 
-def plot_train(train: TensorTrain, file: BinaryIO, image_format: str) -> None:
-    """Draws the rank of each bond, and the singular values there."""
+def _places(result: Result) -> tuple[str, list[str]]:
+    """What the ranks belong to, and each one's name."""
+    if isinstance(result, HierarchicalTucker):
+        return "node", [",".join(map(str, modes)) for modes in result.nodes[:-1]]
+    noun, first = ("mode", 0) if isinstance(result, Tucker) else ("bond", 1)
+    return noun, [str(first + place) for place in range(len(result.ranks))]
+
+
+def plot_ranks(result: Result, file: BinaryIO, image_format: str) -> None:
+    """Draws each rank, and the singular values there."""
     try:
         from matplotlib import colormaps
         from matplotlib.figure import Figure
@@ -15,18 +25,18 @@ def plot_train(train: TensorTrain, file: BinaryIO, image_format: str) -> None:
         raise RuntimeError("plots need matplotlib: pip install matplotlib") from error
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
-    figure.suptitle(f"Tensor train: error {train.error:.3g}, compression {train.compression:.4g}×")
+    figure.suptitle(f"{format_of(result)}: error {result.error:.3g}, compression {result.compression:.4g}×")
     ranks, spectra = figure.subplots(1, 2, width_ratios=(2, 3))
-    bonds = range(1, len(train.shape))
-    colours = [colormaps["viridis"](0.85 * (bond - 1) / max(1, len(bonds) - 1)) for bond in bonds]
-    bars = ranks.bar(bonds, train.ranks, color=colours)
-    ranks.set(xlabel="bond", ylabel="rank")
-    for bond, values, colour in zip(bonds, train.spectra(), colours, strict=True):
-        spectra.plot(range(1, len(values) + 1), values, ".-", color=colour, label=f"bond {bond}")
+    noun, names = _places(result)
+    colours = [colormaps["viridis"](0.85 * place / max(1, len(names) - 1)) for place in range(len(names))]
+    bars = ranks.bar(names, result.ranks, color=colours)
+    ranks.set(xlabel=noun, ylabel="rank")
+    for name, values, colour in zip(names, result.spectra(), colours, strict=True):
+        spectra.plot(range(1, len(values) + 1), values, ".-", color=colour, label=f"{noun} {name}")
         if values[0] > 0:
             spectra.set_yscale("log")
     spectra.set(xlabel="index", ylabel="singular value / norm")
-    if 0 < len(bonds) <= 8:
+    if 0 < len(names) <= 8:
         ranks.bar_label(bars)
         spectra.legend()
     for axis in (ranks.xaxis, ranks.yaxis, spectra.xaxis):

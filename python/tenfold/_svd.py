@@ -41,4 +41,4 @@ def svd(
         u, s, vh, error, tol_met = _core.svd(library.share(a), options, where)
     if not tol_met:
         warn_unmet("svd", tol, max_rank, error)
-    return library.adopt(u.export()), library.adopt(s.export()), library.adopt(vh.export())
+    return library.receive(u), library.receive(s), library.receive(vh)

@@ -1,6 +1,7 @@
 """The `tenfold` command: its arguments, reports and errors."""
 
 import argparse
+import ast
 import json
 import signal
 import sys
@@ -33,6 +34,13 @@ def _index(text: str) -> tuple[Any, ...]:
         raise argparse.ArgumentTypeError(f"'{text}' is not a slice such as 3,:,10:20") from None
 
 
+def _tree(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a tree such as ((0,2),(1,3))") from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tenfold", description="Compress arrays into low-rank tensors, within a stated error.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -45,20 +53,31 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     saved = "a .npz file written by compress"
-    compress = command(_commands.compress, "compress an array", input="a .npy or .npz file", output="the .npz to write")
+    compress = command(
+        _commands.compress,
+        "compress an array",
+        input="a .npy or .npz file, or FILE.h5:DATASET",
+        output="the .npz to write",
+    )
     decompress = command(_commands.decompress, "rebuild an array, or a slice", input=saved, output="the .npy to write")
     info = command(_commands.info, "describe a compressed file", input=saved)
     demo = command(_commands.demo, "compress a built-in example and check its error")
 
     compress.add_argument("--tol", type=float, help="the largest relative Frobenius error, such as 1e-3")
     compress.add_argument("--max-rank", type=int, help="the largest rank; it wins over --tol")
-    compress.add_argument("--format", choices=["tt"], default="tt", help="tt: tensor train (the default)")
-    compress.add_argument("--key", help="which array of a .npz file to read, if it has several")
+    compress.add_argument(
+        "--format",
+        choices=["tt", "ht", "tucker", "auto"],
+        default="tt",
+        help="tensor train (the default), hierarchical Tucker, Tucker, or the smallest of them that meets --tol",
+    )
+    compress.add_argument("--tree", type=_tree, help="for ht, pairs of modes such as '((0,2),(1,3))'; default balanced")
+    compress.add_argument("--key", help="which array of a .npz or HDF5 file to read, if it has several")
     compress.add_argument("--seed", type=int, default=0, help="the same seed, input and device give the same result")
     decompress.add_argument("--slice", type=_index, default=..., help="a part, in NumPy's notation, such as 3,:,10:20")
     info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra into this image")
     demo.add_argument("--tol", type=float, default=1e-3, help="the largest relative error (default 1e-3)")
-    demo.set_defaults(max_rank=None, seed=0, force=False)
+    demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None)
     for sub in (compress, decompress, demo):
         sub.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
     for sub in (compress, decompress, info):
@@ -71,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
 def _readable(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and name != "tree":
         return (" x " if name == "shape" else ", ").join(map(str, value)) or "none"
     if isinstance(value, float):
         return f"{value:.4g}"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "backend/contraction_plan.hpp"
 #include "core/monitor.hpp"
 #include "tenfold/tensor.hpp"
 
@@ -71,6 +72,15 @@ struct SingularTriplets {
   Tensor vh;
 };
 
+/// A contiguous three-way core whose entry [i, j, k] stands for itself times 2^(first[i] + second[j] + last[k]).
+/// The exponents are float64 vectors, and an absent one is zero.
+struct ScaledCore {
+  Tensor values;
+  Tensor first{};
+  Tensor second{};
+  Tensor last{};
+};
+
 /// What an algorithm may know of a device, to choose between methods.
 struct Traits {
   /// How far, relative to the data's energy, a native single-precision projection may misjudge its own energy.
@@ -130,15 +140,33 @@ class Backend {
   /// If `out` or `energy` has one entry where the operands have more, it receives their sum.
   virtual void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) = 0;
 
+  /// Computes a contraction of one dtype, as accurately as plain arithmetic in that dtype.
+  virtual void contract(const ContractionPlan& plan) = 0;
+
+  /// out[p, :] = weights[p, :] · core[:, indices[p], :], wide, for a contiguous core and float64 indices.
+  /// Absent weights are 1.
+  virtual Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) = 0;
+
+  /// The binary exponent of the largest entry at each last index. It is at least `last` - 60 if `last` is given: what
+  /// has cancelled beyond that is rounding error.
+  virtual Tensor leading_exponents(const ScaledCore& core) = 0;
+
+  /// The wide tensor that the core stands for, with each last index k divided by 2^exponents[k].
+  virtual Tensor rescale(const ScaledCore& core, const Tensor& exponents) = 0;
+
   /// Adds the block's sketch to `out`, which has the block's dtype and orientation, and its squared norms to `energy`.
-  /// The block at column 0 overwrites `out`.
+  /// The block at column 0 overwrites `out`. If `out` is one matrix, those of the block stand side by side.
   virtual void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) = 0;
 
   /// ‖D G D - I‖² for D = diag(G)^(-1/2), with zero columns counted as 1: how far the columns are from orthogonal.
   virtual Tensor coupling(const Tensor& gram) = 0;
 
-  /// The upper triangle R of Rᴴ R = G + δ diag(G), or its inverse. δ is 0, raised only as far as rounding demands.
-  virtual Tensor cholesky(const Tensor& gram, Triangle triangle) = 0;
+  /// The upper triangle R of Rᴴ R = G + δ diag(G), or its inverse. δ is `shift`, raised as far as rounding demands.
+  virtual Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) = 0;
+
+  /// y ← y R⁻¹ by substitution, for one wide contiguous matrix. Unlike a product with the inverse, it is backward
+  /// stable.
+  virtual void divide(const Tensor& y, const Tensor& triangle) = 0;
 
   /// Values are accurate relative to the largest; up to `jacobi_limit`, also relative to the diagonal's grading.
   virtual Eigenpairs eigh(const Tensor& gram) = 0;

@@ -45,13 +45,15 @@ Tensor Call::row_major(const Tensor& input) {
   return input.device().is_cpu() && input.is_contiguous() ? input : take(input);
 }
 
-Tensor Call::take(const Tensor& input) {
+Tensor Call::resident(const Tensor& input) {
   require(input.device().is_cpu() || reinterpret_cast<std::uintptr_t>(input.data()) % size_of(input.dtype()) == 0,
           "GPU memory must be aligned to the size of its elements");
-  if (input.device() == backend_->device()) return contiguous(*backend_, input);
-  if (!input.device().is_cpu()) return take(to_host(home_backend(), input));
-  return contiguous(*backend_, uploaded(*backend_, has_no_gaps(input) ? input : contiguous(*host_, input)));
+  if (input.device() == backend_->device()) return input;
+  if (!input.device().is_cpu()) return resident(to_host(home_backend(), input));
+  return uploaded(*backend_, has_no_gaps(input) ? input : contiguous(*host_, input));
 }
+
+Tensor Call::take(const Tensor& input) { return contiguous(*backend_, resident(input)); }
 
 Tensor Call::deliver(const Tensor& result, DType dtype) {
   Tensor ready = result.dtype() == dtype ? contiguous(*backend_, result) : copy(result, dtype);

@@ -21,7 +21,10 @@ class Call {
   /// The input, row-major: on the working device, unless it is on the host and can be uploaded as it lies.
   Tensor row_major(const Tensor& input);
 
-  /// A tensor of the caller's or the host's, row-major on the working device. Copies only if it must.
+  /// A tensor of the caller's or the host's, on the working device. Copies only if it is elsewhere.
+  Tensor resident(const Tensor& input);
+
+  /// The same, row-major.
   Tensor take(const Tensor& input);
 
   /// A tensor of the working device, row-major on the caller's device as `dtype`. Copies only if it must.

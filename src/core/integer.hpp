@@ -18,4 +18,10 @@ TENFOLD_HOST_DEVICE constexpr std::int64_t round_up(std::int64_t value, std::int
   return ceil_div(value, multiple) * multiple;
 }
 
+/// value / divisor for non-negative numbers. GPUs, and some CPUs, divide several times faster in 32 bits.
+TENFOLD_HOST_DEVICE constexpr std::int64_t quotient(std::int64_t value, std::int64_t divisor) {
+  if ((value | divisor) >> 32 != 0) return value / divisor;
+  return static_cast<std::uint32_t>(value) / static_cast<std::uint32_t>(divisor);
+}
+
 }  // namespace tenfold

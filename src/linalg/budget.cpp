@@ -9,6 +9,10 @@
 
 namespace tenfold::linalg {
 
+void require_limit(std::string_view caller, const TruncationOptions& options) {
+  require(options.tol || options.max_rank, caller, ": give tol, max_rank or both");
+}
+
 Budget::Budget(std::string_view caller, const TruncationOptions& options, DType dtype, Index truncations)
     : options_(options), epsilon_(epsilon(dtype)), truncations_(truncations), remaining_(truncations) {
   require(options.max_rank.value_or(1) >= 1, caller, ": max_rank must be at least 1, got ",

@@ -19,6 +19,11 @@ struct Limits {
 
   /// Above 1, unconverged vectors may use only that fraction of the contract's 1%, leaving the rest to a sketch.
   double slack_weight = 1;
+
+  /// Whether a matrix of this shape keeps every row, whatever it holds.
+  bool keeps_all(Index rows, Index columns) const {
+    return rows == 1 || (!share && rows <= max_rank && rows <= columns);
+  }
 };
 
 /// The share that a truncation discards, and a bound on it that allows for how it was measured.
@@ -49,5 +54,8 @@ class Budget {
   double allowed_ = 0;
   Loss lost_;
 };
+
+/// For the functions that make no sense without a limit.
+void require_limit(std::string_view caller, const TruncationOptions& options);
 
 }  // namespace tenfold::linalg

@@ -10,7 +10,7 @@ namespace tenfold::linalg {
 Tensor gram_root(Call& call, const Tensor& gram) {
   // Gᵀ is the conjugate of G, and so is its factor.
   const Tensor conjugate = is_complex(gram.dtype()) ? call.copy(transposed(gram), gram.dtype()) : gram;
-  return call.copy(transposed(call->cholesky(conjugate, Triangle::factor)), gram.dtype());
+  return call.copy(transposed(call->cholesky(conjugate, Triangle::factor, 0)), gram.dtype());
 }
 
 std::vector<double> traces(Call& call, const Tensor& gram) {

@@ -95,9 +95,6 @@ class SpectrumSearch {
     };
     const auto affordable = [&] { return very_narrow(); };
     SubspaceIteration iteration(call_, side_, dtype_);
-    if (source_.batch() != source_.slabs()) {
-      return converge(iteration, gram_of(source_, energies(call_, source_)), 3, affordable);
-    }
     const Measured sketched = sketch(call_, source_, round_up(std::min(32 * width_, source_.columns() / 8), 32));
     const GramOperator exact = gram_of(source_, sketched.energies);
     TensorSource rough(sketched.tensor);
@@ -137,8 +134,7 @@ class SpectrumSearch {
       const Tensor range = orthonormalize(call_, random_range(call_, source_, width_));
       const Tensor inside = project(call_, source_, range, {.dtype = dtype_}).tensor;
       const std::vector<double> outside = residual(call_, source_, range, inside);
-      const bool batched = source_.batch() == source_.slabs();
-      TensorSource reduced(inside, Source::Scale::safe, batched ? Source::Slabs::batch : Source::Slabs::side_by_side);
+      TensorSource reduced(inside, Source::Scale::safe, source_.layout());
       const Spectrum small = refined_spectrum(call_, reduced, gram_spectrum(call_, gram(call_, reduced)));
       Spectrum spectrum(multiply(call_, range, small.vectors()), small.values(), outside, {});
       std::vector<double> gains(small.values().size());

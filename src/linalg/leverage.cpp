@@ -18,7 +18,7 @@ double largest_leverage(Call& call, Source& source, const Spectrum& spectrum, In
   }
   const Tensor whitening = call.copy(transposed(leading_columns(spectrum.vectors(), rank)), source.dtype());
   call->scale(whitening.reshaped({1, -1, source.rows()}), call.write(weights));
-  const Tensor columns = call->allocate({source.batch(), source.columns(), rank}, source.dtype());
+  const Tensor columns = call->allocate({source.slabs(), source.slab_columns(), rank}, source.dtype());
   call->product(adjoint(source.whole(call)), transposed(whitening), columns, {.precision = Precision::native});
   const Tensor leverages = call->reduce(columns.reshaped({-1, rank}), Reduction::energy);
   return call.read(call->reduce(leverages.reshaped({1, -1}), Reduction::largest)).front();

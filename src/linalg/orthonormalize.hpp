@@ -8,7 +8,14 @@ namespace tenfold::linalg {
 /// Where columns are dependent or zero, Q is completed with random directions.
 Tensor orthonormalize(Call& call, Tensor y);
 
-/// One round of the same, with no wait for the device: the same span, and better conditioned.
+/// The same for one matrix of any shape, whose columns must lie in the span of Q to rounding even if they are far from
+/// orthogonal. With no more rows than columns, Q is the identity.
+Tensor stable_basis(Call& call, const Tensor& y);
+
+/// Qᴴ y for one such Q, corrected for the rounding of its sums if they are long.
+Tensor coordinates_in(Call& call, const Tensor& basis, const Tensor& y);
+
+/// One round of `orthonormalize`, with no wait for the device: the same span, and better conditioned.
 Tensor recondition(Call& call, const Tensor& y);
 
 }  // namespace tenfold::linalg

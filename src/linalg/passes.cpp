@@ -95,7 +95,7 @@ Measured sketch(Call& call, Source& source, Index width) {
   Tensor sum = call->allocate({source.batch(), source.rows(), width}, source.dtype());
   source.pass(call, [&](const Tensor& block, Range range) {
     if (range.start == 0 && block.stride(2) != 1) sum = transposed(sum.reshaped({-1, width, source.rows()}));
-    call->sketch(block, sum, energy, {.seed = seed, .first_column = range.start});
+    call->sketch(block, sum, energy, {.seed = seed, .first_column = range.start * (source.slabs() / source.batch())});
   });
   return {sum, call.read(energy)};
 }

@@ -29,7 +29,7 @@ struct Measured {
   std::vector<double> energies;
 };
 
-/// A sparse sign sketch with `width` columns, in the source's dtype, and ‖A‖². The slabs must be a batch.
+/// A sparse sign sketch with `width` columns, in the source's dtype, and ‖A‖².
 Measured sketch(Call& call, Source& source, Index width);
 
 struct ProjectionOptions {

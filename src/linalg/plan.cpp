@@ -20,15 +20,8 @@ Choice choose(Call& call, Plan& plan, Source& stand_in, const Spectrum& spectrum
   return choose_rank(spectrum, limits, doubt);
 }
 
-void extend(Call& call, Plan& plan, Tensor basis, const Choice& choice, const Limits& limits) {
+void extend(Plan& plan, const Tensor& basis, const Choice& choice, const Limits& limits) {
   const Index batch = basis.extent(0);
-  if (plan.bases.empty()) {
-    plan.product_of_bases = basis;
-  } else {
-    basis = call.copy(basis, basis.dtype());
-    const Tensor core = basis.reshaped({batch, plan.bases.back().extent(2), -1});
-    plan.product_of_bases = multiply(call, plan.product_of_bases, core).reshaped({batch, -1, choice.rank});
-  }
   plan.bases.push_back(basis);
   plan.reaches_max_rank = plan.reaches_max_rank || choice.rank == limits.max_rank;
   if (plan.allowed && limits.share && worst(choice.losses).bound <= *limits.share) {
@@ -46,20 +39,40 @@ void extend(Call& call, Plan& plan, Tensor basis, const Choice& choice, const Li
   }
 }
 
+/// The one basis that does what the steps do in turn. `above` counts the rows' indices before each step's modes.
+Tensor product_of(Call& call, const std::vector<Tensor>& bases, const Shape& above, Index kept_rows) {
+  const Index batch = bases.back().extent(0);
+  const bool last_takes_all = bases.back().extent(2) == kept_rows;
+  Tensor product = last_takes_all ? bases.back() : identities(call, 1, kept_rows, bases.back().dtype());
+  for (Index step = std::ssize(bases) - (last_takes_all ? 2 : 1); step >= 0; --step) {
+    const Tensor slabs = call.take(product).reshaped({batch * above[step], bases[step].extent(2), -1});
+    product = multiply(call, bases[step], slabs).reshaped({batch, -1, kept_rows});
+  }
+  return product;
+}
+
 }  // namespace
 
 Loss worst(const std::vector<Loss>& losses) {
   return {std::ranges::max(losses, {}, &Loss::estimate).estimate, std::ranges::max(losses, {}, &Loss::bound).bound};
 }
 
-Plan make_plan(Call& call, Source& stand_in, const Shape& extents, Budget budget, const Doubt& doubt,
+Plan make_plan(Call& call, Source& stand_in, const Schedule& schedule, Budget budget, const Doubt& doubt,
                const std::vector<double>& energies) {
   const Index batch = stand_in.batch();
   Plan plan{.losses = std::vector<Loss>(batch), .optima = std::vector<double>(batch)};
-  std::optional<TensorSource> rest;
-  if (extents.size() > 1) rest.emplace(stand_in.whole(call).reshaped({batch, extents[0], -1}));
-  for (std::size_t mode = 0; mode < extents.size(); ++mode) {
-    Source& unfolding = rest ? *rest : stand_in;
+  Shape extents = schedule.extents;
+  Shape above;
+  Tensor rest = schedule.steps.size() > 1 ? call.take(stand_in.whole(call)) : Tensor{};
+  for (const Step& step : schedule.steps) {
+    const auto first = extents.begin() + step.first;
+    above.push_back(element_count({extents.begin(), first}));
+    std::optional<TensorSource> part;
+    if (schedule.steps.size() > 1) {
+      part.emplace(rest.reshaped({batch * above.back(), element_count({first, first + step.count}), -1}),
+                   Source::Scale::safe, batch == 1 ? Source::Slabs::side_by_side : Source::Slabs::batch);
+    }
+    Source& unfolding = part ? *part : stand_in;
     const Limits limits = budget.next();
     Spectrum spectrum = leading_spectrum(call, unfolding, limits, doubt.sketch_width > 0);
     for (Index entry = 0; entry < std::ssize(energies); ++entry) {
@@ -68,14 +81,16 @@ Plan make_plan(Call& call, Source& stand_in, const Shape& extents, Budget budget
     const Choice choice = choose(call, plan, unfolding, spectrum, limits, doubt);
     const bool doubted = doubt.noise > 0 || doubt.sketch_width > 0;
     plan.usable = !doubted || choice.verdict == Choice::Verdict::proven;
-    if (!plan.usable) break;
-    extend(call, plan, leading_columns(spectrum.vectors(), choice.rank), choice, limits);
+    if (!plan.usable) return plan;
+    extend(plan, leading_columns(spectrum.vectors(), choice.rank), choice, limits);
     budget.spend(worst(choice.losses));
-    if (mode + 1 == extents.size()) break;
+    *first = choice.rank;
+    extents.erase(first + 1, first + step.count);
+    if (&step == &schedule.steps.back()) break;
     const DType dtype = doubt.sketch_width > 0 ? unfolding.dtype() : widened(unfolding.dtype());
-    const Tensor kept = project(call, unfolding, plan.bases.back(), {dtype}).tensor;
-    rest.emplace(kept.reshaped({batch, choice.rank * extents[mode + 1], -1}));
+    rest = project(call, unfolding, plan.bases.back(), {dtype}).tensor;
   }
+  plan.product_of_bases = product_of(call, plan.bases, above, element_count(extents));
   return plan;
 }
 

@@ -3,12 +3,13 @@
 #include <optional>
 #include <vector>
 
+#include "linalg/schedule.hpp"
 #include "linalg/source.hpp"
 #include "linalg/spectrum.hpp"
 
 namespace tenfold::linalg {
 
-/// The bases found for a chain of modes, and what is predicted of them.
+/// The bases found for the steps of a schedule, and what is predicted of them.
 struct Plan {
   std::vector<Tensor> bases{};
   Tensor product_of_bases{};
@@ -29,9 +30,9 @@ struct Plan {
 
 Loss worst(const std::vector<Loss>& losses);
 
-/// Truncates in turn the modes of a stand-in's rows, which have the given `extents`, within a copy of the budget.
+/// Runs the schedule on a stand-in, within a copy of the budget.
 /// A sketch comes with the `energies` of the matrices that it stands for.
-Plan make_plan(Call& call, Source& stand_in, const Shape& extents, Budget budget, const Doubt& doubt,
+Plan make_plan(Call& call, Source& stand_in, const Schedule& schedule, Budget budget, const Doubt& doubt,
                const std::vector<double>& energies = {});
 
 }  // namespace tenfold::linalg

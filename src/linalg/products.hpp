@@ -12,6 +12,17 @@ inline Tensor multiply(Call& call, const Operand& a, const Operand& b) {
   return out;
 }
 
+/// The matrix, of shape (1, m, n), applied to one mode of extent n of a contiguous tensor, in double precision.
+inline Tensor mode_product(Call& call, const Tensor& tensor, Index mode, const Operand& matrix) {
+  Shape shape = tensor.shape();
+  const Index after = element_count({shape.begin() + mode + 1, shape.end()});
+  const Tensor slabs = tensor.reshaped({-1, shape[mode], after});
+  shape[mode] = matrix.matrices.extent(1);
+  if (after > 1) return multiply(call, matrix, slabs).reshaped(shape);
+  return multiply(call, slabs.reshaped({1, -1, slabs.extent(1)}), {transposed(matrix.matrices), matrix.conjugate})
+      .reshaped(shape);
+}
+
 /// yᴴ y, in double precision.
 inline Tensor column_gram(Call& call, const Tensor& y) {
   Tensor out = call->allocate({y.extent(0), y.extent(2), y.extent(2)}, widened(y.dtype()));

@@ -7,6 +7,14 @@
 
 namespace tenfold::linalg {
 
+namespace {
+
+void require_finite(std::string_view caller, double largest) {
+  require(std::isfinite(largest), caller, ": the input contains NaN or infinity");
+}
+
+}  // namespace
+
 void check_scale(const Source& source, const std::vector<double>& energies) {
   if (source.scale() == Source::Scale::safe) return;
   // Subspace iteration squares these again. Single-precision products must hold them, and their small tails.
@@ -21,7 +29,7 @@ Normalized normalize(Call& call, std::string_view caller, const Tensor& input) {
   Normalized result{call.take(input), {}, true};
   std::vector<double> factors;
   for (const double largest : call.read(call->reduce(result.tensor, Reduction::largest))) {
-    require(std::isfinite(largest), caller, ": the input contains NaN or infinity");
+    require_finite(caller, largest);
     result.all_zero = result.all_zero && largest == 0;
     result.exponents.push_back(largest == 0 ? 0 : std::clamp(std::ilogb(largest), -1022, 1022));
     factors.push_back(std::ldexp(1.0, -result.exponents.back()));
@@ -30,6 +38,24 @@ Normalized normalize(Call& call, std::string_view caller, const Tensor& input) {
   if (result.tensor.data() == input.data()) result.tensor = call.copy(input, input.dtype());
   call->scale(result.tensor.reshaped({1, input.extent(0), -1}), call.write(factors));
   return result;
+}
+
+void require_finite(Call& call, std::string_view caller, const std::vector<Tensor>& tensors) {
+  std::vector<Tensor> largest;
+  largest.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) largest.push_back(call->reduce(tensor.reshaped({1, -1}), Reduction::largest));
+  for (const Tensor& value : largest) require_finite(caller, call.read(value).front());
+}
+
+void restore_scale(Call& call, std::string_view caller, const std::vector<Tensor>& cores, double exponent,
+                   DType dtype) {
+  const bool last_takes_all = std::abs(exponent) <= (is_wide(dtype) ? 900 : 80);
+  for (Index left = last_takes_all ? 1 : std::ssize(cores); left > 0; --left) {
+    const double share = std::trunc(exponent / static_cast<double>(left));
+    require(share < (is_wide(dtype) ? 1024 : 128), caller, ": the result overflows ", name(dtype));
+    call->scale(cores[cores.size() - left].reshaped({1, 1, -1}), call.write({std::exp2(share)}));
+    exponent -= share;
+  }
 }
 
 }  // namespace tenfold::linalg

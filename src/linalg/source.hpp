@@ -32,6 +32,7 @@ class Source {
   Index rows() const { return shape_[1]; }
   Index slab_columns() const { return shape_[2]; }
   Index columns() const { return slabs() / batch_ * slab_columns(); }
+  Slabs layout() const { return batch_ == slabs() ? Slabs::batch : Slabs::side_by_side; }
   DType dtype() const { return dtype_; }
   Scale scale() const { return scale_; }
   double bytes() const { return static_cast<double>(element_count(shape_) * size_of(dtype_)); }

@@ -27,7 +27,7 @@ ThinSvd factor(Call& call, const Tensor& matrices, Source::Scale scale, linalg::
   call->monitor().begin_stage(1, source.bytes());
   const linalg::Limits limits = budget.next();
   if (!limits.share && limits.max_rank >= source.rows()) return linalg::thin_svd(call, source);
-  const linalg::Truncation truncation = linalg::truncate(call, source, {source.rows()}, budget);
+  const linalg::Truncation truncation = linalg::truncate(call, source, budget);
   TensorSource kept(truncation.projection);
   ThinSvd result = linalg::thin_svd(call, kept);
   result.u = linalg::multiply(call, truncation.bases.front(), result.u);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "linalg/dense_spectrum.hpp"
 #include "linalg/orthonormalize.hpp"
@@ -46,6 +47,14 @@ ThinSvd thin_svd(Call& call, Source& source) {
   const Tensor v = orthonormalize(call, scaled);
   if (refine && source.columns() > 1 << 16) s = refined_values(call, scaled, v, s);
   return {spectrum.vectors(), std::move(s), transposed(v)};
+}
+
+std::vector<double> relative_singular_values(Call& call, const Tensor& matrix) {
+  TensorSource source(matrix.extent(1) > matrix.extent(2) ? transposed(matrix) : matrix);
+  std::vector<double> values = thin_svd(call, source).s;
+  const double norm = std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+  for (double& value : values) value = norm > 0 ? value / norm : 0;
+  return values;
 }
 
 }  // namespace tenfold::linalg

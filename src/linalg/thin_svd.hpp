@@ -16,4 +16,7 @@ struct ThinSvd {
 /// The whole SVD of a batch with m <= n.
 ThinSvd thin_svd(Call& call, Source& source);
 
+/// The singular values of one matrix of a safe scale, divided by its norm.
+std::vector<double> relative_singular_values(Call& call, const Tensor& matrix);
+
 }  // namespace tenfold::linalg

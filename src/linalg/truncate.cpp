@@ -21,21 +21,39 @@ namespace {
 /// What the projection is for: it is the result, or the image from which a tall matrix's basis is made.
 enum class Purpose : std::uint8_t { result, image };
 
+/// ‖A‖² - ‖Uᴴ A‖², or the residual itself where that difference cancels.
+std::vector<Loss> true_losses(Call& call, Source& source, const Tensor& basis, const std::vector<double>& totals,
+                              const Measured& kept, double noise, double epsilon) {
+  std::vector<double> lost(totals.size());
+  bool cancels = false;
+  for (std::size_t entry = 0; entry < totals.size(); ++entry) {
+    lost[entry] = std::max(0.0, totals[entry] - kept.energies[entry]);
+    cancels = cancels || (totals[entry] > 0 && !resolved(lost[entry] / totals[entry], noise, epsilon));
+  }
+  if (cancels) lost = residual(call, source, basis, kept.tensor);
+  std::vector<Loss> losses(totals.size());
+  for (std::size_t entry = 0; entry < totals.size(); ++entry) {
+    if (totals[entry] > 0)
+      losses[entry] = {lost[entry] / totals[entry], lost[entry] / totals[entry] + (cancels ? 0 : noise)};
+  }
+  return losses;
+}
+
 class Engine {
  public:
-  Engine(Call& call, Source& source, const Shape& extents, Budget& budget, Purpose purpose)
-      : call_(call), source_(source), extents_(extents), budget_(budget), purpose_(purpose) {}
+  Engine(Call& call, Source& source, const Schedule& schedule, Budget& budget, Purpose purpose)
+      : call_(call), source_(source), schedule_(schedule), budget_(budget), purpose_(purpose) {}
 
   Truncation run() {
     for (Index width = first_sketch_width(); sketch_pays(width); width *= 4) {
       const Measured sketched = sketch(call_, source_, width);
       check_scale(source_, sketched.energies);
       TensorSource stand_in(sketched.tensor);
-      const Plan plan = make_plan(call_, stand_in, extents_, budget_, {.sketch_width = width}, sketched.energies);
+      const Plan plan = make_plan(call_, stand_in, schedule_, budget_, {.sketch_width = width}, sketched.energies);
       if (auto truncation = verified(plan, sketched.energies)) return *truncation;
       if (plan.coherent) break;
     }
-    Plan plan = extents_.size() == 1 ? make_plan(call_, source_, extents_, budget_, {}) : plan_on_gram_root();
+    Plan plan = schedule_.steps.size() == 1 ? make_plan(call_, source_, schedule_, budget_, {}) : plan_on_gram_root();
     if (changes_nothing(plan)) {
       plan.bases = {identities(call_, source_.batch(), source_.rows(), widened(source_.dtype()))};
       return accept(plan, source_.whole(call_));
@@ -62,14 +80,14 @@ class Engine {
   /// less.
   bool sketch_pays(Index width) const {
     const Index least_ratio = !is_wide(source_.dtype()) && call_->traits().native_gram_is_faster ? 2 : 3;
-    return source_.rows() > 64 && source_.batch() == source_.slabs() && least_ratio * width <= source_.columns();
+    return source_.rows() > 64 && least_ratio * width <= source_.columns();
   }
 
   Plan plan_on_gram_root() {
     const Tensor gram = checked_gram(call_, source_);
     if (budget_.next().share.value_or(1) > 2 * gram_noise) {
       TensorSource root(gram_root(call_, gram));
-      if (Plan plan = make_plan(call_, root, extents_, budget_, {.noise = gram_noise}); plan.usable) return plan;
+      if (Plan plan = make_plan(call_, root, schedule_, budget_, {.noise = gram_noise}); plan.usable) return plan;
     }
     const Spectrum spectrum = refined_spectrum(call_, source_, gram_spectrum(call_, gram));
     std::vector<double> singular_values = spectrum.values();
@@ -77,7 +95,7 @@ class Engine {
     const Tensor rows = call_.copy(transposed(spectrum.vectors()), gram.dtype());
     call_->scale(rows.reshaped({1, -1, source_.rows()}), call_.write(singular_values));
     TensorSource root(call_.copy(transposed(rows), gram.dtype()));
-    return make_plan(call_, root, extents_, budget_, {});
+    return make_plan(call_, root, schedule_, budget_, {});
   }
 
   /// The projection measures the plan's true loss, which must keep to the budget and be near the predicted optimum.
@@ -88,7 +106,8 @@ class Engine {
         native_suffices(plan) && worst(plan.losses).bound + call_->traits().native_noise <= plan.allowed.value_or(1);
     precision_ = native ? Precision::native : Precision::wide;
     const Measured kept = project(call_, source_, plan.product_of_bases, {projection_dtype(), precision_, true});
-    plan.losses = true_losses(plan, energies, kept, native ? call_->traits().native_noise : gram_noise);
+    plan.losses = true_losses(call_, source_, plan.product_of_bases, energies, kept,
+                              native ? call_->traits().native_noise : gram_noise, budget_.next().epsilon);
 
     if (worst(plan.losses).bound > plan.allowed.value_or(HUGE_VAL)) return std::nullopt;
     const bool judged_by_error = plan.reaches_max_rank || !plan.allowed;
@@ -101,27 +120,9 @@ class Engine {
     return accept(plan, kept.tensor);
   }
 
-  /// ‖A‖² - ‖Uᴴ A‖², or the residual itself where that difference cancels.
-  std::vector<Loss> true_losses(const Plan& plan, const std::vector<double>& totals, const Measured& kept,
-                                double noise) {
-    std::vector<double> lost(totals.size());
-    bool cancels = false;
-    for (std::size_t entry = 0; entry < totals.size(); ++entry) {
-      lost[entry] = std::max(0.0, totals[entry] - kept.energies[entry]);
-      cancels = cancels || (totals[entry] > 0 && !resolved(lost[entry] / totals[entry], noise, budget_.next().epsilon));
-    }
-    if (cancels) lost = residual(call_, source_, plan.product_of_bases, kept.tensor);
-    std::vector<Loss> losses(totals.size());
-    for (std::size_t entry = 0; entry < totals.size(); ++entry) {
-      if (totals[entry] > 0)
-        losses[entry] = {lost[entry] / totals[entry], lost[entry] / totals[entry] + (cancels ? 0 : noise)};
-    }
-    return losses;
-  }
-
   /// Whether the plan keeps every row, so that the source itself can serve as the projection.
   bool changes_nothing(const Plan& plan) const {
-    return extents_.size() == 1 && plan.product_of_bases.extent(2) == source_.rows() &&
+    return schedule_.steps.size() == 1 && plan.product_of_bases.extent(2) == source_.rows() &&
            projection_dtype() == source_.dtype() && source_.whole(call_).is_contiguous();
   }
 
@@ -131,13 +132,13 @@ class Engine {
   }
 
   Truncation accept(const Plan& plan, const Tensor& projection) {
-    budget_.spend(worst(plan.losses), std::ssize(extents_));
+    budget_.spend(worst(plan.losses), std::ssize(schedule_.steps));
     return {plan.bases, projection};
   }
 
   Call& call_;
   Source& source_;
-  const Shape& extents_;
+  const Schedule& schedule_;
   Budget& budget_;
   Purpose purpose_;
   Precision precision_ = Precision::wide;
@@ -146,12 +147,12 @@ class Engine {
 /// Finds the right subspace V on the short side, and takes the span of A V. That loses no more than V did.
 Truncation truncate_tall(Call& call, Source& source, Budget& budget) {
   Tensor matrices = source.whole(call);
-  if (source.batch() != source.slabs()) {
+  if (source.layout() == Source::Slabs::side_by_side) {
     matrices = call.copy(matrices.permuted({1, 0, 2}), source.dtype()).reshaped({1, source.rows(), -1});
   }
   TensorSource flipped(transposed(matrices), source.scale());
-  const Shape extents{flipped.rows()};
-  Engine engine(call, flipped, extents, budget, Purpose::image);
+  const Schedule schedule = Schedule::chain({flipped.rows()});
+  Engine engine(call, flipped, schedule, budget, Purpose::image);
   const Tensor image = engine.run().projection;
   const Tensor basis = orthonormalize(call, transposed(image));
   return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).tensor};
@@ -159,17 +160,24 @@ Truncation truncate_tall(Call& call, Source& source, Budget& budget) {
 
 }  // namespace
 
-Truncation truncate(Call& call, Source& source, const Shape& extents, Budget& budget) {
+Truncation truncate(Call& call, Source& source, const Schedule& schedule, Budget& budget) {
   const bool tall = source.rows() > source.columns();
   Truncation result =
-      tall ? truncate_tall(call, source, budget) : Engine(call, source, extents, budget, Purpose::result).run();
+      tall ? truncate_tall(call, source, budget) : Engine(call, source, schedule, budget, Purpose::result).run();
   // A float64 sum of n like terms may be off by n / 8 epsilons, which shows only if next to nothing was discarded.
   const double rounding = static_cast<double>(source.rows()) * epsilon(DType::float64);
-  const bool long_sums = is_wide(source.dtype()) && source.rows() > 2048 && extents.size() == 1;
+  const bool long_sums = is_wide(source.dtype()) && source.rows() > 2048 && schedule.steps.size() == 1;
   if (long_sums && result.projection.extent(1) < source.rows() && budget.accuracy().error < rounding) {
     refine_projection(call, source, result.bases.front(), result.projection);
   }
   return result;
+}
+
+Tensor project_onto(Call& call, Source& source, const Tensor& basis, Budget& budget) {
+  const Measured kept = project(call, source, basis, {.dtype = source.dtype(), .measure = true});
+  budget.spend(
+      worst(true_losses(call, source, basis, energies(call, source), kept, gram_noise, budget.next().epsilon)));
+  return kept.tensor;
 }
 
 }  // namespace tenfold::linalg

@@ -3,13 +3,14 @@
 #include <vector>
 
 #include "linalg/budget.hpp"
+#include "linalg/schedule.hpp"
 #include "linalg/source.hpp"
 
 namespace tenfold::linalg {
 
-/// A ≈ U · projection, where the orthonormal U is a chain of bases.
+/// A ≈ U · projection, where the orthonormal U is a product of bases.
 struct Truncation {
-  /// Basis i is wide, of shape (batch, rankᵢ₋₁ · extentᵢ, rankᵢ), with rank₀ = 1.
+  /// One for each step: wide, of shape (batch, the product of the step's extents, rank).
   std::vector<Tensor> bases;
 
   /// Uᴴ A, as contiguous slabs in the source's dtype. If nothing is cut, it may be the source's own memory.
@@ -18,9 +19,16 @@ struct Truncation {
 
 /// The truncation engine: finds the leading left subspace of the source within the budget, and projects onto it.
 ///
-/// The rows are indexed by modes of the given `extents`. Each mode is one truncation, applied to what the earlier ones
-/// kept, as in TT-SVD, but together they cost the passes of one. Several modes need rows <= columns.
-/// A batch shares its ranks, and spends the budget of its worst matrix.
-Truncation truncate(Call& call, Source& source, const Shape& extents, Budget& budget);
+/// Each step is one truncation, applied to what the earlier ones kept, but together they cost the passes of one.
+/// Several steps need rows <= columns. A batch shares its ranks, and spends the budget of its worst matrix.
+Truncation truncate(Call& call, Source& source, const Schedule& schedule, Budget& budget);
+
+/// One truncation of all the rows.
+inline Truncation truncate(Call& call, Source& source, Budget& budget) {
+  return truncate(call, source, Schedule::chain({source.rows()}), budget);
+}
+
+/// Uᴴ A for a basis that was found elsewhere. Its measured loss is spent as one truncation.
+Tensor project_onto(Call& call, Source& source, const Tensor& basis, Budget& budget);
 
 }  // namespace tenfold::linalg

@@ -1,48 +1,51 @@
+#include <algorithm>
 #include <utility>
 
-#include "core/text.hpp"
+#include "linalg/scaling.hpp"
+#include "network/operands.hpp"
+#include "network/sweep.hpp"
 #include "tenfold/tt.hpp"
 
 namespace tenfold::tt {
+namespace {
 
-TensorTrain::TensorTrain(std::vector<Tensor> cores, Accuracy accuracy) : cores_(std::move(cores)), accuracy_(accuracy) {
-  require(!cores_.empty(), "TensorTrain: at least one core is needed");
-  Index rank = 1;
-  for (std::size_t mode = 0; mode < cores_.size(); ++mode) {
-    const Tensor& core = cores_[mode];
-    require(core.order() == 3 && core.size() > 0, "TensorTrain: core ", mode,
-            " must have a shape (r_left, n, r_right) with no extent of 0, got ", core.shape());
-    require(core.extent(0) == rank, "TensorTrain: core ", mode, " must have a left rank of ", rank, ", got shape ",
-            core.shape());
-    require(core.dtype() == dtype(), "TensorTrain: core ", mode, " is ", name(core.dtype()), " but core 0 is ",
-            name(dtype()));
-    require(core.device() == device(), "TensorTrain: core ", mode, " is on ", core.device().name(),
-            " but core 0 is on ", device().name());
-    rank = core.extent(2);
-  }
-  require(rank == 1, "TensorTrain: the last core must have a right rank of 1, got shape ", cores_.back().shape());
+std::vector<Node> chain_of(Index order) {
+  std::vector<Node> nodes;
+  nodes.reserve(order);
+  for (Index mode = 0; mode < order; ++mode) nodes.push_back({.left = mode - 1, .mode = mode});
+  return nodes;
 }
 
-Shape TensorTrain::shape() const {
-  Shape extents;
-  for (const Tensor& core : cores_) extents.push_back(core.extent(1));
-  return extents;
+}  // namespace
+
+TensorTrain::TensorTrain(const std::vector<Tensor>& cores, Accuracy accuracy)
+    : Network("TensorTrain", chain_of(std::ssize(cores)), cores, accuracy) {}
+
+TensorTrain::TensorTrain(Network chain) : Network(std::move(chain)) {
+  require(is_chain(), "TensorTrain: the network is not a train");
 }
 
-Shape TensorTrain::ranks() const {
-  Shape inner;
-  for (std::size_t mode = 1; mode < cores_.size(); ++mode) inner.push_back(cores_[mode].extent(0));
-  return inner;
-}
+TensorTrain orthogonalize(const TensorTrain& train, Index center, const Context& context) {
+  const Index order = std::ssize(train.shape());
+  require(center >= -order && center < order, "orthogonalize: a train of order ", order, " has no core ", center);
+  center = (center + order) % order;
+  Call call(context, train.device());
+  std::vector<Tensor> cores = network::take_cores(call, train);
+  linalg::require_finite(call, "orthogonalize", cores);
+  double exponent = network::orthogonalize_cores(call, train.nodes(), cores);
 
-double TensorTrain::compression() const {
-  double dense = 1;
-  double stored = 0;
-  for (const Tensor& core : cores_) {
-    dense *= static_cast<double>(core.extent(1));
-    stored += static_cast<double>(core.size());
-  }
-  return dense / stored;
+  // The rest is a train of its own once the center's left rank joins its mode.
+  const Shape center_shape = cores[center].shape();
+  cores[center] = cores[center].reshaped({1, -1, center_shape[2]});
+  std::vector<Tensor> rest = network::mirrored(call, {cores.begin() + center, cores.end()});
+  exponent += network::orthogonalize_cores(call, chain_of(order - center), rest);
+  std::ranges::copy(network::mirrored(call, rest), cores.begin() + center);
+  cores[center] = cores[center].reshaped({center_shape[0], center_shape[1], -1});
+
+  std::vector<Tensor> center_last = cores;
+  std::swap(center_last[center], center_last.back());
+  linalg::restore_scale(call, "orthogonalize", center_last, exponent, train.dtype());
+  return TensorTrain(network::finish_cores(call, cores, train.dtype()), train.accuracy());
 }
 
 }  // namespace tenfold::tt

@@ -17,6 +17,32 @@ TEST_P(Api, DecomposesAndSlicesWhereTheInputLives) {
   EXPECT_THROW(tt::slice(train, {{2, 1}, {1, 6}, {0, 1}}), InvalidArgument);
 }
 
+TEST_P(Api, TreesAndTrainsShareTheirArithmetic) {
+  const Reference x = random({5, 6, 7});
+  const Tensor input = put(x, dtype());
+  const std::vector<Network> formats{tt::decompose(input, {.max_rank = 100}),
+                                     ht::decompose(input, {{2, 0}, 1}, {.max_rank = 100})};
+  for (const Network& a : formats) {
+    const Network rounded = round(subtract(add(a, scale(a, 2)), scale(a, 2)), {.tol = 1e-5});
+    EXPECT_EQ(rounded.ranks(), a.ranks());
+    EXPECT_LT(get(full(orthogonalize(rounded))).distance(x), 100 * epsilon(dtype()));
+    EXPECT_NEAR(dot(a, a).real() / x.energy(), 1, 1e-5);
+    EXPECT_NEAR(norm(a) / std::sqrt(x.energy()), 1, 1e-5);
+    const Tensor values = entries(multiply(a, a), Shape{1, 2, 3, 4, 0, -1}).reshaped({1, 1, 2});
+    EXPECT_NEAR(std::abs(get(values)(0, 0, 1) - x(4, 0, 6) * x(4, 0, 6)), 0, 1e-4);
+    EXPECT_THROW(entries(a, Shape{1, 6, 3}), InvalidArgument);
+  }
+  EXPECT_THROW(add(formats[0], formats[1]), InvalidArgument);
+  EXPECT_LT(get(full(tucker::decompose(input, {.max_rank = 100}))).distance(x), 20 * epsilon(dtype()));
+}
+
+TEST_P(Api, SketchesAMiddleMode) {
+  const Reference x = random({1, 70, 3}) * random({101, 3, 131});
+  const tucker::Tucker result = tucker::decompose(put(x, dtype()), {.tol = 1e-2});
+  EXPECT_EQ(result.ranks()[1], 3);
+  EXPECT_LT(get(full(result)).distance(x), 1e-2);
+}
+
 TEST_P(Api, ReportsProgressAndCanBeCancelled) {
   const Tensor x = put(random({20, 20, 20}), dtype());
   std::vector<double> seen;

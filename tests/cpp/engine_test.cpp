@@ -45,7 +45,7 @@ TEST_P(Engine, FindsAPlantedRankInAnyUnfoldingFromBlocks) {
     const Reference a = noisy(random({1, shape[1], 4}) * random({shape[0], 4, shape[2]}), random(shape));
     Blocks source(put(a, dtype()), Source::Slabs::side_by_side);
     linalg::Budget budget("test", {.tol = 0.02}, dtype(), 1);
-    const linalg::Truncation truncation = linalg::truncate(call(), source, {shape[1]}, budget);
+    const linalg::Truncation truncation = linalg::truncate(call(), source, budget);
     EXPECT_EQ(truncation.projection.shape(), (Shape{shape[0], 4, shape[2]}));
     const double error = (get(truncation.bases.front()) * get(truncation.projection)).distance(a);
     EXPECT_LT(error, 0.02);
@@ -72,7 +72,7 @@ TEST_P(Engine, TruncatesSeveralModesInTwoPasses) {
   const Reference a = noisy(random({1, 48, 2}) * random({1, 2, 900}), random({1, 48, 900}));
   Blocks source(put(a, dtype()), Source::Slabs::batch);
   linalg::Budget budget("test", {.tol = 0.03}, dtype(), 3);
-  const linalg::Truncation truncation = linalg::truncate(call(), source, {4, 3, 4}, budget);
+  const linalg::Truncation truncation = linalg::truncate(call(), source, linalg::Schedule::chain({4, 3, 4}), budget);
   ASSERT_EQ(truncation.bases.size(), 3U);
   EXPECT_EQ(truncation.bases[2].shape(), (Shape{1, 4 * truncation.bases[1].extent(2), 2}));
   EXPECT_NEAR(get(truncation.projection).energy() / a.energy(), 1 - std::pow(budget.accuracy().error, 2), 1e-6);

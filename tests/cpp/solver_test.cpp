@@ -18,10 +18,10 @@ TEST_P(Solver, CholeskyFactorsAndInverts) {
   for (const Index n : sizes) {
     const Reference a = random({2, 2 * n + 3, n});
     const Reference gram = a.adjoint() * a;
-    const Reference r = get(call()->cholesky(put(gram, wide()), Triangle::factor));
+    const Reference r = get(call()->cholesky(put(gram, wide()), Triangle::factor, 0));
     EXPECT_LT((r.adjoint() * r).distance(gram), 1e-14) << n;
     EXPECT_EQ(r(1, n - 1, 0) == 0.0, n > 1);
-    EXPECT_LT((r * get(call()->cholesky(put(gram, wide()), Triangle::inverse))).distance(Reference::identity(2, n)),
+    EXPECT_LT((r * get(call()->cholesky(put(gram, wide()), Triangle::inverse, 0))).distance(Reference::identity(2, n)),
               1e-14)
         << n;
   }
@@ -31,7 +31,7 @@ TEST_P(Solver, CholeskySurvivesSingularMatrices) {
   for (const Index n : sizes) {
     const Reference a = random({1, 1 + n / 4, n});
     const Reference gram = a.adjoint() * a;
-    const Reference r = get(call()->cholesky(put(gram, wide()), Triangle::factor));
+    const Reference r = get(call()->cholesky(put(gram, wide()), Triangle::factor, 0));
     EXPECT_LT((r.adjoint() * r).distance(gram), 1e-12) << n;
   }
 }

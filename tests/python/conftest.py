@@ -21,6 +21,11 @@ def dtype(request):
     return np.dtype(request.param)
 
 
+@pytest.fixture(params=["tt", "ht", "tucker"], scope="session")
+def decompose(request):
+    return getattr(tenfold, request.param).decompose
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -33,8 +33,10 @@ def folder():
     return {path.name: path.read_bytes() for path in Path().iterdir()}
 
 
-def test_compress_and_decompress(x, run, device):
-    report = run(f"compress x.npy y.npz --tol 0.01 --device {device}")
+@pytest.mark.parametrize("name", ["tt", "ht", "tucker"])
+def test_compress_and_decompress(x, run, device, name):
+    report = run(f"compress x.npy y.npz --tol 0.01 --format {name} --device {device}")
+    assert report["format"] == name
     run(f"decompress y.npz y.npy --device {device}")
     assert relative_error(np.load("y.npy"), x) == pytest.approx(report["error"], rel=0.05)
     assert report["error"] <= 0.01
@@ -51,10 +53,56 @@ def test_arrays_as_users_save_them(x, run):
         assert run(f"compress {source} y.npz --tol 0.01 --force")["ranks"] == run("info t.npz")["ranks"]
 
 
+def test_auto_keeps_the_smallest_that_meets_tol(x, run, rng, device):
+    np.save(
+        "tucker.npy", np.einsum("abc,ia,jb,kc", *rng.standard_normal((1, 3, 3, 3)), *rng.standard_normal((3, 40, 3)))
+    )
+    np.save("train.npy", train_like(rng, (2,) * 12, 2, "flat", np.float64))
+    winners = set()
+    for source in ("tucker.npy", "train.npy"):
+        command = f"compress {source} y.npz --force --tol 1e-3 --device {device} --format"
+        best = max((run(f"{command} {name}") for name in ("tt", "ht", "tucker")), key=lambda r: r["compression"])
+        assert run(f"{command} auto")["format"] == run("info y.npz")["format"] == best["format"]
+        winners.add(best["format"])
+    assert winners == {"tt", "tucker"}
+    np.save("ranked.npy", train_like(rng, (9, 9, 9), 2, "flat", np.float64))
+    assert run(f"compress ranked.npy z.npz --tol 1e-3 --max-rank 2 --format auto --device {device}")["format"] == "tt"
+
+
+def test_a_tree(x, run):
+    assert run("compress x.npy y.npz --tol 0.01 --format ht --tree (1,(2,0))")["tree"] == [1, [2, 0]]
+
+
+def test_hdf5(x, run, capsys):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File("one.h5", "w") as file:
+        file.create_dataset("run 1/field", data=x.astype(">f4"), chunks=True, compression="gzip")
+    with h5py.File("two.hdf5", "w") as file:
+        file["a/b:c"], file["words"] = x, ["x", "y"]
+    Path("cut.h5").write_bytes(Path("one.h5").read_bytes()[:999])
+    Path("x.h5:y.npy").write_bytes(Path("x.npy").read_bytes())
+    for source in ("one.h5", "two.hdf5:a/b:c", "two.hdf5:/a/b:c", "two.hdf5 --key a/b:c", "x.h5:y.npy"):
+        assert run(f"compress {source} y.npz --tol 0.01 --force")["ranks"] == run("info t.npz")["ranks"]
+    before = folder()
+    for arguments, message in [
+        ("two.hdf5 y.npz", "holds the arrays [a/b:c, words]"),
+        ("two.hdf5:a y.npz", "holds the arrays"),
+        ("two.hdf5:words y.npz", "must hold numbers"),
+        ("absent.h5:x y.npz", "absent.h5: No such file"),
+        ("cut.h5:x y.npz", "cannot be read as HDF5"),
+        ("two.hdf5:a/b:c two.hdf5", "is the input"),
+    ]:
+        assert main(f"compress {arguments} --tol 0.1 --force".split()) == 1
+        assert message in capsys.readouterr().err
+    assert folder() == before
+
+
 def test_plot(x, run):
+    tenfold.save("ht.npz", tenfold.ht.decompose(x, tol=0.1))
+    tenfold.save("tucker.npz", tenfold.tucker.decompose(x, tol=0.1))
     tenfold.save("zero.npz", tenfold.tt.decompose(np.zeros((3, 3)), tol=0.1))
     tenfold.save("vector.npz", tenfold.tt.decompose(np.ones(3), tol=0.1))
-    for name in ("t", "zero", "vector"):
+    for name in ("t", "ht", "tucker", "zero", "vector"):
         run(f"info {name}.npz --plot {name}.png")
         assert Path(f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
@@ -78,6 +126,9 @@ def test_an_unmet_tol_is_said(x, capsys):
         ("compress x.npy t.npz --tol 0.1", "t.npz exists; pass --force"),
         ("compress x.npy x.npy --tol 0.1 --force", "is the input"),
         ("compress x.npy y.npz", "give --tol"),
+        ("compress x.npy y.npz --max-rank 3 --format auto", "so give --tol"),
+        ("compress x.npy y.npz --tol 0.1 --format ht --tree (0,1)", "omits mode 2"),
+        ("compress x.npy y.npz --tol 0.1 --tree (0,1)", "--tree is for --format ht"),
         ("compress x.npy absent/y.npz --tol 0.1", "absent/y.npz: No such file"),
         ("compress x.npy . --tol 0.1 --force", "not a regular file"),
         ("compress absent.npy t.npz --tol 0.1 --force", "absent.npy: No such file"),

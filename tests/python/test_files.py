@@ -7,11 +7,12 @@ from reference import gaussian, rebuild
 from tenfold import tt
 
 
-def test_round_trip_to_exactly_the_named_file(dtype, rng, tmp_path):
+def test_round_trip_to_exactly_the_named_file(decompose, dtype, rng, tmp_path):
     with pytest.warns(tenfold.ToleranceWarning):
-        train = tt.decompose(gaussian(rng, (2,) * 12, dtype), tol=0.01, max_rank=3)
+        train = decompose(gaussian(rng, (2,) * 10 + (5, 4), dtype), tol=0.01, max_rank=3)
     tenfold.save(tmp_path / "données 1", train)
     loaded = tenfold.load(tmp_path / "données 1")
+    assert type(loaded) is type(train)
     assert (loaded.error, loaded.tol_met, loaded.dtype) == (train.error, False, dtype)
     assert all(np.array_equal(a, b) for a, b in zip(loaded.cores, train.cores, strict=True))
     assert [path.name for path in tmp_path.iterdir()] == ["données 1"]
@@ -21,6 +22,22 @@ def test_version_1_opens():
     train = tenfold.load(Path(__file__).parent / "saved" / "tt-version-1.npz")
     assert (train.ranks, train.tol_met) == ((2, 2), True)
     np.testing.assert_allclose(rebuild(train.cores), np.arange(24).reshape(2, 3, 4), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["ht", "tucker", "tt-matrix"])
+def test_version_2_opens(name):
+    result = tenfold.load(Path(__file__).parent / "saved" / f"{name}-version-2.npz")
+    expected = np.arange(24).reshape((4, 6) if name == "tt-matrix" else (2, 3, 4))
+    np.testing.assert_allclose(result.full(), expected, atol=1e-12)
+    assert name != "ht" or result.tree == ((2, 0), 1)
+
+
+@pytest.mark.parametrize("tree", [[0, 1, -1, 1, -1], [0, 1, 2, -1], [-1, 0, 1, 2, -1], [0.5, 1, -1, 2, -1], [], 3])
+def test_a_damaged_tree_is_refused(tmp_path, tree):
+    with np.load(Path(__file__).parent / "saved" / "ht-version-2.npz") as saved:
+        np.savez(tmp_path / "x.npz", **{**saved, "tree": tree})
+    with pytest.raises(ValueError, match="damaged"):
+        tenfold.load(tmp_path / "x.npz")
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path):
@@ -34,7 +51,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     ("change", "message"),
     [
         ({"tenfold_version": None}, "not a Tenfold file"),
-        ({"tenfold_version": 2}, "format version 2"),
+        ({"tenfold_version": 3}, "format version 3"),
         ({"format": "other"}, "format is 'other'"),
         ({"core_1": None}, "lacks 'core_1'"),
         ({"core_1": np.ones((2, 4, 1))}, "left rank"),

@@ -3,22 +3,22 @@
 import numpy as np
 import pytest
 import tenfold
-from reference import check_svd, check_train, eps, gaussian, orthogonality, rebuild, relative_error, train_like
+from reference import check, check_svd, dense, eps, gaussian, orthogonality, relative_error, train_like
 from tenfold import tt
 
 
 @pytest.mark.parametrize("limits", [{"tol": 1e-3}, {"max_rank": 5}])
-def test_zeros(device, dtype, limits):
+def test_zeros(decompose, device, dtype, limits):
     for shape in [(16, 4), (3, 4, 5), (7,), *((side, 50) for side in range(1, 41))]:
-        train = tt.decompose(np.zeros(shape, dtype), device=device, **limits)
-        assert (train.ranks, train.error, train.tol_met) == ((1,) * (len(shape) - 1), 0, True)
-        assert not train.full().any()
+        result = decompose(np.zeros(shape, dtype), device=device, **limits)
+        assert (result.ranks, result.error, result.tol_met) == ((1,) * (len(result.cores) - 1), 0, True)
+        assert not result.full().any()
     u, s, vh = tenfold.svd(np.zeros((16, 4), dtype), device=device, **limits)
     assert s.tolist() == [0]
     assert max(orthogonality(u), orthogonality(vh.T)) < 1e-6
 
 
-def test_rank_deficient_matrices(device, dtype, rng):
+def test_rank_deficient_matrices(decompose, device, dtype, rng):
     single = np.zeros((26, 13), dtype)
     single[7, 3] = 1
     rank_two = gaussian(rng, (4, 2), dtype) @ gaussian(rng, (2, 4), dtype)
@@ -27,25 +27,25 @@ def test_rank_deficient_matrices(device, dtype, rng):
     for a in (single, single.T, rank_two, block, np.eye(150, dtype=dtype)[:, :3]):
         check_svd(a, tenfold.svd(a, device=device))
         check_svd(a, tenfold.svd(a, max_rank=3, device=device), max_rank=3)
-        assert relative_error(tt.decompose(a, max_rank=3, device=device).full(), a) < 20 * eps(dtype)
+        assert relative_error(decompose(a, max_rank=3, device=device).full(), a) < 20 * eps(dtype)
 
 
-def test_scale_changes_nothing(device, dtype, rng):
+def test_scale_changes_nothing(decompose, device, dtype, rng):
     x = train_like(rng, (12, 13, 14, 9), 8, "fast", dtype, 1e-5)
-    plain = tt.decompose(x, tol=1e-2, device=device)
+    plain = decompose(x, tol=1e-2, device=device)
     for scale in [1e-15, 1e20, 1e-33, 3e37] if eps(dtype) > 1e-10 else [1e-15, 1e20, 1e-300, 1e307]:
         scaled = x * x.real.dtype.type(scale)
-        train = tt.decompose(scaled, tol=1e-2, device=device)
-        assert train.ranks == plain.ranks
-        assert train.error == pytest.approx(plain.error, rel=1e-3)
-        assert relative_error(train.full(device=device), scaled) == pytest.approx(plain.error, rel=1e-3)
+        result = decompose(scaled, tol=1e-2, device=device)
+        assert result.ranks == plain.ranks
+        assert result.error == pytest.approx(plain.error, rel=1e-3)
+        assert relative_error(result.full(device=device), scaled) == pytest.approx(plain.error, rel=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(2_000_000, 1), (1_000_000, 3), (3, 1_000_000)])
-def test_long_sums_of_like_terms(device, dtype, shape):
+def test_long_sums_of_like_terms(decompose, device, dtype, shape):
     x = np.full(shape, 0.1, dtype)
-    tol = 50 * eps(dtype)
-    check_train(x, tt.decompose(x, tol=tol, device=device), tol=tol)
+    tol = (60 if decompose is tenfold.tucker.decompose else 50) * eps(dtype)  # just within reach
+    check(x, decompose(x, tol=tol, device=device), tol=tol)
     u, s, vh = tenfold.svd(x, tol=tol, device=device)
     assert relative_error(u * s @ vh, x) <= tol
 
@@ -65,36 +65,36 @@ def test_single_precision_products_work_at_every_scale(device, rng, shape):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("shape", [(9,), (2, 3), (30, 4, 5), (70, 17000), (2,) * 18, (700, 700)])
-def test_values_that_are_not_finite(device, dtype, shape, bad):
+def test_values_that_are_not_finite(decompose, device, dtype, shape, bad):
     x = np.ones(shape, dtype)
     x.flat[-2] = bad
-    with pytest.raises(ValueError, match=r"tt\.decompose: .*NaN or infinity"):
-        tt.decompose(x, max_rank=4, device=device)
+    with pytest.raises(ValueError, match=r"\.decompose: .*NaN or infinity"):
+        decompose(x, max_rank=4, device=device)
     if x.ndim > 1:
         with pytest.raises(ValueError, match=r"svd: .*NaN or infinity"):
             tenfold.svd(x, device=device)
 
 
 @pytest.mark.parametrize(("tol", "rank"), [(1e-3, 3), (1e-6, 5), (1e-10, 7)])
-def test_exponential_kernel(device, tol, rank):
+def test_exponential_kernel(decompose, device, tol, rank):
     grid = np.linspace(0, 1, 64)
-    assert tt.decompose(np.exp(-np.outer(grid, grid)), tol=tol, device=device).ranks == (rank,)
+    assert set(decompose(np.exp(-np.outer(grid, grid)), tol=tol, device=device).ranks) == {rank}
 
 
 @pytest.mark.parametrize("shape", [(1,), (6,), (4, 5), (5, 3, 4), (3, 4, 2, 5), (3, 2, 4, 2, 3), (1, 5, 1, 4, 1)])
-def test_no_truncation_is_exact(device, dtype, rng, shape):
+def test_no_truncation_is_exact(decompose, device, dtype, rng, shape):
     x = gaussian(rng, shape, dtype)
     for limits in ({"max_rank": 10**30}, {"tol": 1e-5}):
-        train = tt.decompose(x, device=device, **limits)
-        assert relative_error(train.full(device=device), x) < 20 * eps(dtype)
-        assert not any(np.shares_memory(core, x) for core in train.cores)
+        result = decompose(x, device=device, **limits)
+        assert relative_error(result.full(device=device), x) < 20 * eps(dtype)
+        assert not any(np.shares_memory(core, x) for core in result.cores)
 
 
-def test_lopsided_shapes_and_clamped_ranks(device, rng):
+def test_lopsided_shapes_and_clamped_ranks(decompose, device, rng):
     x = gaussian(rng, (512, 3, 3, 512), np.float32)
-    check_train(x, tt.decompose(x, max_rank=4, device=device), max_rank=4)
+    check(x, decompose(x, max_rank=4, device=device), max_rank=4)
     tall = gaussian(rng, (50000, 10), np.float32)
-    assert tt.decompose(tall, max_rank=64, device=device).ranks == (10,)
+    assert set(decompose(tall, max_rank=64, device=device).ranks) == {10}
     check_svd(tall, tenfold.svd(tall, device=device))
 
 
@@ -121,12 +121,12 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_layout_changes_nothing(device, dtype, rng, layout):
+def test_layout_changes_nothing(decompose, device, dtype, rng, layout):
     view = LAYOUTS[layout](train_like(rng, (34, 21, 40), 8, "fast", dtype, 1e-4))
     before = np.array(view, dtype, order="C")
-    train, expected = (tt.decompose(x, tol=1e-2, device=device) for x in (view, before))
-    assert train.ranks == expected.ranks
-    assert relative_error(rebuild(train.cores), rebuild(expected.cores)) < 20 * eps(dtype)
+    result, expected = (decompose(x, tol=1e-2, device=device) for x in (view, before))
+    assert result.ranks == expected.ranks
+    assert relative_error(dense(result), dense(expected)) < 20 * eps(dtype)
     for matrices in (view, view[:, 0], view[0].T):
         check_svd(np.array(matrices, dtype), tenfold.svd(matrices, device=device))
     assert np.array_equal(view, before)
@@ -143,15 +143,15 @@ def test_layout_changes_nothing(device, dtype, rng, layout):
         ("uint64", "float64"),
     ],
 )
-def test_other_dtypes(device, rng, given, computed):
+def test_other_dtypes(decompose, device, rng, given, computed):
     x = rng.integers(0, 100, (5, 6, 7)).astype(given)
-    check_train(x.astype(computed), tt.decompose(x, tol=0.1, device=device), tol=0.1)
+    check(x.astype(computed), decompose(x, tol=0.1, device=device), tol=0.1)
 
 
-def test_max_rank_that_prevents_tol_warns(device, rng):
+def test_max_rank_that_prevents_tol_warns(decompose, device, rng):
     x = gaussian(rng, (9, 9, 9), np.float64)
     with pytest.warns(tenfold.ToleranceWarning, match="max_rank=2 prevents tol=0.01"):
-        assert not tt.decompose(x, tol=0.01, max_rank=2, device=device).tol_met
+        assert not decompose(x, tol=0.01, max_rank=2, device=device).tol_met
     with pytest.warns(tenfold.ToleranceWarning):
         tenfold.svd(x, tol=0.01, max_rank=2, device=device)
 
@@ -176,6 +176,6 @@ def test_max_rank_that_prevents_tol_warns(device, rng):
         (np.broadcast_to(1.0, (2**22, 2**22)), {"tol": 0.1}, MemoryError, f"{2**47} more bytes"),
     ],
 )
-def test_refusals(x, options, kind, message):
+def test_refusals(decompose, x, options, kind, message):
     with pytest.raises(kind, match=message):
-        tt.decompose(x, **options)
+        decompose(x, **options)

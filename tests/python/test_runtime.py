@@ -52,6 +52,25 @@ def test_results_come_back_as_they_came(library, rng, dtype, tmp_path):
     )
 
 
+def test_arithmetic_and_contraction_stay_in_the_library(library, rng):
+    there, back = library
+    host = train_like(rng, (6, 7, 8), 3, "flat", np.float32)
+    x = there(host)
+    tree, matrix = tenfold.ht.decompose(x, tol=1e-4), tt.decompose_matrix(x.reshape(42, 8), (6, 7), (2, 4), tol=1e-4)
+    for result, expected in [
+        ((tree * 1j + tree).round(tol=1e-4).full(), (1 + 1j) * host),
+        (tree.entries(there(np.array([[1, 2, 3]], np.int32))), host[1, 2, 3:4]),
+        (tenfold.tucker.decompose(x, tol=1e-4)[2], host[2]),
+        (matrix @ x[0].T, host.reshape(42, 8) @ host[0].T),
+        (tenfold.contract("ijk,ljk->il", x, x), np.einsum("ijk,ljk->il", host, host)),
+        (tenfold.fold(tenfold.unfold(x, 1), 1, host.shape), host),
+    ]:
+        assert (type(result), result.device) == (type(x), x.device)
+        assert relative_error(back(result), expected) < 1e-3
+    with pytest.raises(TypeError, match="one library"):
+        tenfold.contract("ijk,ijk", x, host)
+
+
 def test_torch_views_and_dtypes(device, rng):
     torch = pytest.importorskip("torch")
     x = torch.tensor(gaussian(rng, (4, 5, 6), np.complex64), device=device, requires_grad=True)

@@ -4,6 +4,7 @@
 
 #include <complex>
 #include <tuple>
+#include <vector>
 
 #define lapack_complex_float std::complex<float>
 #define lapack_complex_double std::complex<double>
@@ -11,6 +12,7 @@
 #include <lapacke.h>
 
 #include "backend/cpu/elements.hpp"
+#include "backend/matrices.hpp"
 
 #ifdef TENFOLD_SCIPY_OPENBLAS
 #define TENFOLD_BLAS(name) scipy_##name
@@ -37,6 +39,28 @@ auto blas_scalar(const T& value) {
   } else {
     return value;
   }
+}
+
+/// A row-major matrix in the buffer, which grows if it must.
+template <typename T>
+Matrices buffer_like(std::vector<T>& buffer, Index rows, Index columns) {
+  if (std::ssize(buffer) < rows * columns) buffer.resize(rows * columns);
+  return Matrices(Tensor::view(buffer.data(), {1, rows, columns}));
+}
+
+inline CBLAS_TRANSPOSE operation(const Matrices& matrix) {
+  if (matrix.row_major()) return matrix.conjugate ? CblasConjNoTrans : CblasNoTrans;
+  return matrix.conjugate ? CblasConjTrans : CblasTrans;
+}
+
+template <typename T>
+void gemm(const Matrices& a, const Matrices& b, T alpha, T beta, const Matrices& c) {
+  if (!c.row_major()) return gemm(b.transposed(), a.transposed(), alpha, beta, c.transposed());
+  TENFOLD_CBLAS(T, sgemm, dgemm, cgemm, zgemm)
+  (CblasRowMajor, operation(a), operation(b), static_cast<int>(a.rows), static_cast<int>(b.columns),
+   static_cast<int>(a.columns), blas_scalar(alpha), reinterpret_cast<const T*>(a.data), static_cast<int>(a.pitch()),
+   reinterpret_cast<const T*>(b.data), static_cast<int>(b.pitch()), blas_scalar(beta), reinterpret_cast<T*>(c.data),
+   static_cast<int>(c.row_stride));
 }
 
 }  // namespace tenfold::cpu

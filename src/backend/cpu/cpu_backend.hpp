@@ -19,10 +19,15 @@ class CpuBackend final : public Backend {
   void scale(const Tensor& stack, const Tensor& factors) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
+  void contract(const ContractionPlan& plan) override;
+  Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
+  Tensor leading_exponents(const ScaledCore& core) override;
+  Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
   Traits traits() const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;
   Tensor coupling(const Tensor& gram) override;
-  Tensor cholesky(const Tensor& gram, Triangle triangle) override;
+  Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) override;
+  void divide(const Tensor& y, const Tensor& triangle) override;
   Eigenpairs eigh(const Tensor& gram) override;
   Index jacobi_limit(DType /*dtype*/) const override { return 0; }
   SingularTriplets svd(const Tensor& matrices) override;

@@ -24,6 +24,15 @@ template <typename T>
 constexpr Index parts_of = complex_type<T> ? 2 : 1;
 
 template <typename T>
+using Wide = std::conditional_t<complex_type<T>, std::complex<double>, double>;
+
+/// a · b + c, without the checks for infinity that keep std::complex from being vectorised.
+inline double multiply_add(double a, double b, double c) { return a * b + c; }
+inline std::complex<double> multiply_add(std::complex<double> a, std::complex<double> b, std::complex<double> c) {
+  return {a.real() * b.real() - a.imag() * b.imag() + c.real(), a.real() * b.imag() + a.imag() * b.real() + c.imag()};
+}
+
+template <typename T>
 T conjugated(T value) {
   if constexpr (complex_type<T>) return std::conj(value);
   return value;

@@ -13,28 +13,24 @@ namespace {
 
 constexpr Index chunk = 1 << 14;
 
-/// Calls body(begin, end) over pieces of [0, count).
-template <typename Body>
-void for_chunks(Monitor& monitor, Index count, const Body& body) {
-  parallel_for(monitor, ceil_div(count, chunk), static_cast<double>(count),
-               [&](Index task) { body(task * chunk, std::min(count, (task + 1) * chunk)); });
-}
-
 template <typename T>
-double largest_part(const T* values, Index count) {
+TENFOLD_VECTORISED double largest_part(const T* values, Index count) {
   const auto* parts = reinterpret_cast<const Real<T>*>(values);
-  double largest = 0;
+  Real<T> largest = 0;
+  Real<T> nan_unless_finite = 0;
+#pragma omp simd reduction(max : largest) reduction(+ : nan_unless_finite)
   for (Index i = 0; i < count * parts_of<T>; ++i) {
-    largest = std::isnan(parts[i]) ? HUGE_VAL : std::max<double>(largest, std::abs(parts[i]));
+    largest = std::abs(parts[i]) > largest ? std::abs(parts[i]) : largest;
+    nan_unless_finite += 0 * parts[i];
   }
-  return largest;
+  return std::isnan(nan_unless_finite) ? HUGE_VAL : largest;
 }
 
 }  // namespace
 
 void CpuBackend::add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) {
   auto* parts = static_cast<double*>(tensor.data());
-  for_chunks(monitor(), tensor.bytes() / size_of(DType::float64), [&](Index begin, Index end) {
+  for_ranges(monitor(), tensor.bytes() / size_of(DType::float64), 1, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) parts[i] += amplitude * random_uniform(seed, i);
   });
 }
@@ -44,13 +40,12 @@ void CpuBackend::scale(const Tensor& stack, const Tensor& factors) {
   const Index count = stack.extent(1);
   const Index inner = stack.extent(2);
   with_type(stack.dtype(), [&]<typename T>(T) {
-    using Wide = std::conditional_t<complex_type<T>, std::complex<double>, double>;
     T* values = stack.data<T>();
-    for_chunks(monitor(), stack.size(), [&](Index begin, Index end) {
+    for_ranges(monitor(), stack.size(), 1, [&](Index begin, Index end) {
       for (Index i = begin; i < end;) {
         const double factor = by[i / inner % count];
         for (const Index stop = std::min(end, round_up(i + 1, inner)); i < stop; ++i) {
-          values[i] = static_cast<T>(Wide{values[i]} * factor);
+          values[i] = static_cast<T>(Wide<T>{values[i]} * factor);
         }
       }
     });

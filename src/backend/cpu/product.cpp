@@ -14,12 +14,6 @@ namespace {
 /// Single-precision sums whose energy is wanted run over this many terms at a time, which bounds their rounding.
 constexpr Index native_depth = 64;
 
-template <typename T>
-Matrices buffer_like(std::vector<T>& buffer, Index rows, Index columns) {
-  if (std::ssize(buffer) < rows * columns) buffer.resize(rows * columns);
-  return Matrices(Tensor::view(buffer.data(), {1, rows, columns}));
-}
-
 /// One matrix as BLAS can read it with elements T: itself, or a converted copy in `buffer`.
 template <typename T>
 Matrices readable(const Matrices& matrix, std::vector<T>& buffer) {
@@ -34,20 +28,6 @@ Matrices readable(const Matrices& matrix, std::vector<T>& buffer) {
     }
   });
   return result;
-}
-
-CBLAS_TRANSPOSE operation(const Matrices& matrix) {
-  if (matrix.row_major()) return matrix.conjugate ? CblasConjNoTrans : CblasNoTrans;
-  return matrix.conjugate ? CblasConjTrans : CblasTrans;
-}
-
-template <typename T>
-void gemm(const Matrices& a, const Matrices& b, T alpha, T beta, const Matrices& c) {
-  TENFOLD_CBLAS(T, sgemm, dgemm, cgemm, zgemm)
-  (CblasRowMajor, operation(a), operation(b), static_cast<int>(a.rows), static_cast<int>(b.columns),
-   static_cast<int>(a.columns), blas_scalar(alpha), reinterpret_cast<const T*>(a.data), static_cast<int>(a.pitch()),
-   reinterpret_cast<const T*>(b.data), static_cast<int>(b.pitch()), blas_scalar(beta), reinterpret_cast<T*>(c.data),
-   static_cast<int>(c.row_stride));
 }
 
 /// The lower triangle of c = alpha a aᴴ + beta c.
@@ -127,7 +107,10 @@ class TiledProduct {
       const Index column = task % tiles_along_ * width_;
       if (options_.hermitian && column > row) return;
       const Matrices target = (staged ? partial : out_).block(part, row, column, height_, width_);
-      if (staged || (out_.dtype == dtype_of<T>() && energies.empty() && out_.row_stride <= INT_MAX)) {
+      // Many small steps, added one by one to a large output, would each be lost in its rounding.
+      const bool in_place = out_.dtype == dtype_of<T>() && energies.empty() && out_.row_stride <= INT_MAX &&
+                            !(options_.accumulate && steps_ > 4);
+      if (staged || in_place) {
         return sum_tile(part, row, column, target, !staged && options_.accumulate);
       }
       thread_local std::vector<T> buffer;

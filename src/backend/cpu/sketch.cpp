@@ -32,7 +32,7 @@ double sketch_columns(const Matrices& block, const Matrices& out, Index first, I
   const Index width = out.columns;
   const Index begin = options.first_column;
   const Index end = begin + block.columns;
-  std::vector<R> signs(count * parts);
+  std::vector<R> signs(std::min(count, block.columns) * parts);
   double energy = 0;
 
   const auto add_run = [&](Index column, Index bucket, Index length) {
@@ -83,17 +83,21 @@ void CpuBackend::sketch(const Tensor& block, const Tensor& out, const Tensor& en
   const Index width = std::max<Index>(1, (256 << 10) / (height * size_of(from.dtype)));
   const Index tiles_along = ceil_div(to.columns, width);
   const Index tiles = tiles_along * ceil_div(from.rows, height);
-  std::vector<double> partial(from.count * tiles);
+  const Index slabs = from.count / to.count;
+  std::vector<double> partial(to.count * tiles);
   with_type(from.dtype, [&]<typename T>(T) {
-    parallel_for(monitor(), from.count * tiles, static_cast<double>(block.size()), [&](Index task) {
+    parallel_for(monitor(), to.count * tiles, static_cast<double>(block.size()), [&](Index task) {
       const Index row = task % tiles / tiles_along * height;
       const Index first = task % tiles_along * width;
-      partial[task] = sketch_columns<T>(from.block(task / tiles, row, 0, height, from.columns),
-                                        to.block(task / tiles, row, 0, height, to.columns), first,
-                                        std::min(width, to.columns - first), options);
+      for (Index slab = 0; slab < slabs; ++slab) {
+        partial[task] += sketch_columns<T>(from.block(task / tiles + slab, row, 0, height, from.columns),
+                                           to.block(task / tiles, row, 0, height, to.columns), first,
+                                           std::min(width, to.columns - first),
+                                           {options.seed, options.first_column + slab * from.columns});
+      }
     });
   });
-  for (Index entry = 0; entry < from.count; ++entry) {
+  for (Index entry = 0; entry < to.count; ++entry) {
     energy.data<double>()[entry] += accurate_sum(&partial[entry * tiles], tiles);
   }
 }

@@ -48,16 +48,15 @@ bool try_cholesky(const T* gram, T* r, int n, double shift) {
 
 }  // namespace
 
-Tensor CpuBackend::cholesky(const Tensor& gram, Triangle triangle) {
+Tensor CpuBackend::cholesky(const Tensor& gram, Triangle triangle, double shift) {
   const auto n = static_cast<int>(gram.extent(1));
   Tensor result = allocate(gram.shape(), gram.dtype());
   with_wide_type(gram.dtype(), [&]<typename T>(T) {
     for_each_matrix(monitor(), gram, [&](Index entry) {
       T* r = result.data<T>() + entry * n * n;
-      double shift = 0;
-      while (!try_cholesky(gram.data<T>() + entry * n * n, r, n, shift)) {
-        shift = next_cholesky_shift(shift);
-        if (shift > 1) throw Error("a Gram matrix has no Cholesky factor");
+      for (double tried = shift; !try_cholesky(gram.data<T>() + entry * n * n, r, n, tried);) {
+        tried = next_cholesky_shift(tried);
+        if (tried > 1) throw Error("a Gram matrix has no Cholesky factor");
       }
       if (triangle == Triangle::factor) return;
       const auto invert = TENFOLD_LAPACK(T, dtrtri, ztrtri);
@@ -65,6 +64,21 @@ Tensor CpuBackend::cholesky(const Tensor& gram, Triangle triangle) {
     });
   });
   return result;
+}
+
+void CpuBackend::divide(const Tensor& y, const Tensor& triangle) {
+  const Index rows = y.extent(1);
+  const auto n = static_cast<int>(y.extent(2));
+  const Index height = std::clamp<Index>(ceil_div(rows, thread_count()), 64, 512);
+  with_wide_type(y.dtype(), [&]<typename T>(T) {
+    parallel_for(monitor(), ceil_div(rows, height), static_cast<double>(y.size()) * n / 8, [&](Index task) {
+      const T one = 1;
+      TENFOLD_CBLAS(T, strsm, dtrsm, ctrsm, ztrsm)
+      (CblasRowMajor, CblasRight, CblasUpper, CblasNoTrans, CblasNonUnit,
+       static_cast<int>(std::min(height, rows - task * height)), n, blas_scalar(one), triangle.data<T>(), n,
+       y.data<T>() + task * height * n, n);
+    });
+  });
 }
 
 Eigenpairs CpuBackend::eigh(const Tensor& gram) {

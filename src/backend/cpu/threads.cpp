@@ -3,11 +3,13 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <mutex>
 
 #include "backend/cpu/blas.hpp"
+#include "core/integer.hpp"
 
 namespace tenfold::cpu {
 namespace {
@@ -60,6 +62,12 @@ void parallel_for(Monitor& monitor, Index count, double work, const std::functio
     if (!failed.exchange(true)) failure = std::current_exception();
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void for_ranges(Monitor& monitor, Index count, Index cost, const std::function<void(Index, Index)>& body) {
+  const Index piece = ceil_div(1 << 14, cost);
+  parallel_for(monitor, ceil_div(count, piece), static_cast<double>(count) * static_cast<double>(cost),
+               [&](Index task) { body(task * piece, std::min(count, (task + 1) * piece)); });
 }
 
 }  // namespace tenfold::cpu

@@ -14,4 +14,7 @@ int thread_count();
 /// BLAS is single-threaded meanwhile, so that only one pool runs. Rethrows the first exception.
 void parallel_for(Monitor& monitor, Index count, double work, const std::function<void(Index)>& task);
 
+/// Calls body(begin, end) over pieces of [0, count), whose items each take about `cost` operations.
+void for_ranges(Monitor& monitor, Index count, Index cost, const std::function<void(Index, Index)>& body);
+
 }  // namespace tenfold::cpu

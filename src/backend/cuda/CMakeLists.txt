@@ -5,8 +5,9 @@ enable_language(CUDA)
 find_package(CUDAToolkit 12.8 REQUIRED)
 
 add_library(tenfold_cuda MODULE
-  cuda_backend.cpp gpu.cpp product.cpp solvers.cpp transfer.cpp
-  kernels/add_parts.cu kernels/cholesky.cu kernels/elementwise.cu kernels/jacobi.cu kernels/mix_rows.cu
+  contraction.cpp cuda_backend.cpp gpu.cpp product.cpp solvers.cpp transfer.cpp
+  kernels/add_parts.cu kernels/cholesky.cu kernels/contract_entries.cu kernels/contract_tiles.cu
+  kernels/cores.cu kernels/elementwise.cu kernels/jacobi.cu kernels/mix_rows.cu
   kernels/product.cu kernels/projection.cu kernels/reduce.cu kernels/short_gram.cu kernels/sketch.cu)
 target_link_libraries(tenfold_cuda PRIVATE tenfold tenfold_backend_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver)
 # The standard is given as a flag because CMake before 3.25.2 does not know that nvcc has C++20.

@@ -59,6 +59,16 @@ void CudaBackend::sketch(const Tensor& block, const Tensor& out, const Tensor& e
   kernels::sketch(queue_, Matrices(block), Matrices(out), energy, options);
 }
 
+Tensor CudaBackend::look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) {
+  return kernels::look_up(queue_, core, indices, weights);
+}
+
+Tensor CudaBackend::leading_exponents(const ScaledCore& core) { return kernels::leading_exponents(queue_, core); }
+
+Tensor CudaBackend::rescale(const ScaledCore& core, const Tensor& exponents) {
+  return kernels::rescale(queue_, core, exponents);
+}
+
 Tensor CudaBackend::coupling(const Tensor& gram) { return kernels::coupling(queue_, gram); }
 
 namespace {

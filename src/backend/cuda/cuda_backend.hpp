@@ -25,17 +25,23 @@ class CudaBackend final : public Backend {
   void scale(const Tensor& stack, const Tensor& factors) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
+  void contract(const ContractionPlan& plan) override;
+  Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
+  Tensor leading_exponents(const ScaledCore& core) override;
+  Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
   Traits traits() const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;
   Tensor coupling(const Tensor& gram) override;
-  Tensor cholesky(const Tensor& gram, Triangle triangle) override;
+  Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) override;
+  void divide(const Tensor& y, const Tensor& triangle) override;
   Eigenpairs eigh(const Tensor& gram) override;
   Index jacobi_limit(DType dtype) const override;
   SingularTriplets svd(const Tensor& matrices) override;
 
  private:
-  /// Runs the product through cuBLAS if that can do it, and is the faster.
+  /// Runs the product through cuBLAS if that can do it.
   bool try_cublas(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options);
+  bool try_cublas(const ContractionPlan& plan);
 
   /// Runs a cuSOLVER routine as query(&device_bytes, &host_bytes), then run(device, bytes, host, bytes, info).
   /// Returns whether all `count` infos are zero.
@@ -46,7 +52,7 @@ class CudaBackend final : public Backend {
   bool try_polar_svd(const Tensor& matrix, const SingularTriplets& to);
   void qr_svd(const Tensor& matrix, const SingularTriplets& to);
 
-  void library_cholesky(const Tensor& gram, const Tensor& factor);
+  void library_cholesky(const Tensor& gram, const Tensor& factor, double shift);
   bool all_finite(const Tensor& tensor);
 
   CurrentDevice current_;

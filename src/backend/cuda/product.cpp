@@ -29,8 +29,7 @@ bool CudaBackend::try_cublas(const Matrices& a, const Matrices& b, const Matrice
                            (is_wide(dtype) || options.precision != Precision::wide) && options.energy == nullptr &&
                            out.count == std::max(a.count, b.count) && !(a.conjugate && a.row_major()) &&
                            !(b.conjugate && b.row_major());
-  const bool large = std::min(out.rows, out.columns) > 128 && out.rows * out.columns >= 1 << 20;
-  if (!expressible || !large || options.hermitian) return false;
+  if (!expressible || options.hermitian) return false;
   // cuBLAS is column-major, so it computes outᵀ = bᵀ aᵀ.
   const cudaDataType type = data_type(dtype);
   check(cublasGemmStridedBatchedEx_64(toolbox_->blas(stream_), operation(b), operation(a), out.columns, out.rows,
@@ -46,7 +45,8 @@ void CudaBackend::product(const Operand& a, const Operand& b, const Tensor& out,
   const Matrices left(a);
   const Matrices right(b);
   const Matrices result(out);
-  if (!try_cublas(left, right, result, options)) kernels::product(queue_, left, right, result, options);
+  const bool large = std::min(result.rows, result.columns) > 128 && result.rows * result.columns >= 1 << 20;
+  if (!large || !try_cublas(left, right, result, options)) kernels::product(queue_, left, right, result, options);
 }
 
 Traits CudaBackend::traits() const {

@@ -39,11 +39,11 @@ bool CudaBackend::all_finite(const Tensor& tensor) {
 
 Index CudaBackend::jacobi_limit(DType dtype) const { return kernels::jacobi_limit(dtype, queue_); }
 
-void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor) {
+void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor, double shift) {
   const Index n = gram.extent(1);
   const cudaDataType type = data_type(gram.dtype());
   auto* handle = toolbox_->solver(stream_);
-  for (double shift = 0; shift <= 1; shift = next_cholesky_shift(shift)) {
+  for (; shift <= 1; shift = next_cholesky_shift(shift)) {
     kernels::shifted_triangle(queue_, gram, factor, shift);
     const auto query = [&](auto... sizes) {
       return cusolverDnXpotrf_bufferSize(handle, nullptr, CUBLAS_FILL_MODE_LOWER, n, type, factor.data(), n, type,
@@ -57,14 +57,14 @@ void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor) {
   throw Error("a Gram matrix has no Cholesky factor");
 }
 
-Tensor CudaBackend::cholesky(const Tensor& gram, Triangle triangle) {
+Tensor CudaBackend::cholesky(const Tensor& gram, Triangle triangle, double shift) {
   const Index n = gram.extent(1);
-  if (n <= kernels::cholesky_limit(gram.dtype())) return kernels::cholesky(queue_, gram, triangle);
+  if (n <= kernels::cholesky_limit(gram.dtype())) return kernels::cholesky(queue_, gram, triangle, shift);
   Tensor result = allocate(gram.shape(), gram.dtype());
   const cudaDataType type = data_type(gram.dtype());
   for (Index entry = 0; entry < gram.extent(0); ++entry) {
     const Tensor r = entry_of(result, entry);
-    library_cholesky(entry_of(gram, entry), r);
+    library_cholesky(entry_of(gram, entry), r, shift);
     if (triangle == Triangle::factor) continue;
     auto* handle = toolbox_->solver(stream_);
     const auto query = [&](auto... sizes) {
@@ -77,6 +77,16 @@ Tensor CudaBackend::cholesky(const Tensor& gram, Triangle triangle) {
     if (!solve("invert a triangle", 1, query, run)) throw Error("a Cholesky factor is singular");
   }
   return result;
+}
+
+void CudaBackend::divide(const Tensor& y, const Tensor& triangle) {
+  const Index n = y.extent(2);
+  const auto solve_with = [&]<typename T>(auto routine, T one) {
+    check(routine(toolbox_->blas(stream_), CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT,
+                  n, y.extent(1), &one, static_cast<const T*>(triangle.data()), n, static_cast<T*>(y.data()), n),
+          "solve with a triangle");
+  };
+  is_complex(y.dtype()) ? solve_with(cublasZtrsm_64, cuDoubleComplex{1, 0}) : solve_with(cublasDtrsm_64, 1.0);
 }
 
 Eigenpairs CudaBackend::eigh(const Tensor& gram) {

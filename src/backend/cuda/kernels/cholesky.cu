@@ -48,7 +48,7 @@ __device__ bool eliminate(T (&m)[Tiles][Tiles], int n, const double* thresholds,
 }
 
 template <typename T, int Tiles>
-__global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, int n, bool inverse) {
+__global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, int n, bool inverse, double shift) {
   __shared__ double thresholds[side * Tiles];
   __shared__ double pivots[side * Tiles];
   gram += Index{blockIdx.x} * n * n;
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, i
   if (threadIdx.x < n) thresholds[threadIdx.x] = 0x1p-53 * real(gram[threadIdx.x * (n + 1)]);
 
   T m[Tiles][Tiles];
-  for (double shift = 0; shift <= 1; shift = next_cholesky_shift(shift)) {
+  for (; shift <= 1; shift = next_cholesky_shift(shift)) {
 #pragma unroll
     for (int i = 0; i < Tiles; ++i) {
 #pragma unroll
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, i
 
 }  // namespace
 
-Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle) {
+Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift) {
   const Tensor result = queue.backend.allocate(gram.shape(), gram.dtype());
   const auto n = static_cast<int>(gram.extent(1));
   with_wide_type(gram.dtype(), [&](auto element) {
@@ -106,7 +106,7 @@ Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle) {
                         : n <= 96 ? factorize<T, 6>
                                   : factorize<T, most>;
     launch(queue, kernel, {gram.extent(0), side * side}, static_cast<const T*>(gram.data()),
-           static_cast<T*>(result.data()), n, triangle == Triangle::inverse);
+           static_cast<T*>(result.data()), n, triangle == Triangle::inverse, shift);
   });
   return result;
 }

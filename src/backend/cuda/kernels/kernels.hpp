@@ -40,12 +40,20 @@ bool try_projection(const Queue& queue, const Matrices& a, const Matrices& b, co
 /// fixed order. Of a Hermitian product, only the lower triangles are read.
 void add_parts(const Queue& queue, const Tensor& partial, const Matrices& out, const ProductOptions& options);
 
+/// The two ways to contract: by tiles on the tensor cores, or one entry at a time.
+void contract_tiles(const Queue& queue, const ContractionPlan& plan);
+void contract_entries(const Queue& queue, const ContractionPlan& plan);
+
+Tensor look_up(const Queue& queue, const Tensor& core, const Tensor& indices, const Tensor& weights);
+Tensor leading_exponents(const Queue& queue, const ScaledCore& core);
+Tensor rescale(const Queue& queue, const ScaledCore& core, const Tensor& exponents);
+
 void sketch(const Queue& queue, const Matrices& block, const Matrices& out, const Tensor& energy,
             const SketchOptions& options);
 
 /// The largest matrix that `cholesky` holds in one block's registers.
 constexpr Index cholesky_limit(DType dtype) { return is_complex(dtype) ? 96 : 128; }
-Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle);
+Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift);
 
 /// The upper triangle of one Gram matrix with its diagonal shifted, and zeros below.
 void shifted_triangle(const Queue& queue, const Tensor& gram, const Tensor& to, double shift);

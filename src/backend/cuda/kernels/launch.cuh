@@ -23,6 +23,18 @@ inline Grid covering(const Queue& queue, Index count) {
   return {std::clamp<Index>(ceil_div(count, 256), 1, Index{64} * queue.multiprocessors)};
 }
 
+/// Into how many parts to cut sums of `steps` steps, so that waves of blocks finish soonest. A few steps are counted
+/// for each block's start and end.
+inline Index best_parts(Index blocks, Index steps, Index slots) {
+  const auto time = [&](Index parts) { return ceil_div(blocks * parts, slots) * (ceil_div(steps, parts) + 6); };
+  Index best = 1;
+  for (Index waves = 1; waves <= 4; ++waves) {
+    const Index parts = std::clamp<Index>(waves * slots / blocks, 1, ceil_div(steps, 3));
+    if (time(parts) + 6 < time(best)) best = parts;
+  }
+  return best;
+}
+
 template <typename... Parameters, typename... Arguments>
 void launch(const Queue& queue, void (*kernel)(Parameters...), Grid grid, const Arguments&... arguments) {
   if (grid.blocks > INT_MAX) throw InvalidArgument("the problem needs more blocks than one GPU launch allows");

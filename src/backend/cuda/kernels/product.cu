@@ -175,17 +175,6 @@ __global__ void __launch_bounds__(threads, Layout<A, B, Strips>::resident)
   if (threadIdx.x == 0) problem.energies[blockIdx.x] = energy;
 }
 
-/// The number of parts at which waves of blocks finish soonest, counting a few steps for each block's start and end.
-Index best_parts(Index blocks, Index steps, Index slots) {
-  const auto time = [&](Index parts) { return ceil_div(blocks * parts, slots) * (ceil_div(steps, parts) + 6); };
-  Index best = 1;
-  for (Index waves = 1; waves <= 4; ++waves) {
-    const Index parts = std::clamp<Index>(waves * slots / blocks, 1, ceil_div(steps, 3));
-    if (time(parts) + 6 < time(best)) best = parts;
-  }
-  return best;
-}
-
 template <typename A, typename B, int Strips>
 void run(const Queue& queue, const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options) {
   using L = Layout<A, B, Strips>;

@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(32 * Stage<T, Arithmetic, Bands, AlongDepth>::
 }
 
 /// The number of parts at which `tiles` sums finish soonest, counting a few steps to store and add each.
-Index best_parts(Index tiles, Index steps, Index multiprocessors) {
+Index resident_parts(Index tiles, Index steps, Index multiprocessors) {
   const auto time = [&](Index parts) {
     return ceil_div(tiles * parts, multiprocessors) * (ceil_div(steps, parts) + 8);
   };
@@ -185,7 +185,7 @@ bool try_in(const Queue& queue, const Matrices& a, const Matrices& b, const Matr
   const Index tiles = tiles_down * ceil_div(out.columns, S::columns);
   const Index depth_steps = ceil_div(a.columns, step_depth);
   const bool measured = options.energy != nullptr;
-  const Index parts = measured ? 1 : best_parts(b.count * tiles, depth_steps, queue.multiprocessors);
+  const Index parts = measured ? 1 : resident_parts(b.count * tiles, depth_steps, queue.multiprocessors);
   const Index steps = ceil_div(depth_steps, parts);
   const bool staged = parts > 1 || options.accumulate || options.scale != 1 || out.count != b.count ||
                       !out.row_major() || (is_wide(b.dtype) && !is_wide(out.dtype));

@@ -29,7 +29,8 @@ __device__ T add_signed(T sum, float sign, T value) {
   }
 }
 
-template <typename T>
+/// With `Slabs`, the matrices of the block stand side by side.
+template <typename T, bool Slabs>
 __global__ void __launch_bounds__(threads, 3)
     add_segments(Matrices block, Matrices out, Tiling tiling, SketchOptions options, double* energies) {
   constexpr int rows = rows_per_thread<T>;
@@ -45,12 +46,14 @@ __global__ void __launch_bounds__(threads, 3)
 
   T sums[rows] = {};
   double energy = 0;
-  const Index end = options.first_column + block.columns;
+  const Index end = options.first_column + (Slabs ? block.count : 1) * block.columns;
   for (Index segment = options.first_column / width; segment * width < end; ++segment) {
     const Index offset = bucket - sketch_shift(options.seed, segment, width);
     const Index column = segment * width + (offset < 0 ? offset + width : offset);
     if (column < options.first_column || column >= end) continue;
-    const T* source = from + (column - options.first_column) * block.column_stride;
+    const Index slab = Slabs ? quotient(column - options.first_column, block.columns) : 0;
+    const T* source =
+        from + slab * block.stride + (column - options.first_column - slab * block.columns) * block.column_stride;
     T values[rows];
 #pragma unroll
     for (int i = 0; i < rows; ++i, source += row_step) values[i] = i < valid ? *source : T{};
@@ -83,9 +86,9 @@ void sketch(const Queue& queue, const Matrices& block, const Matrices& out, cons
     const int lanes = block.row_major() ? 1 : 32;
     const auto tiles_along = static_cast<unsigned>(ceil_div(out.columns, threads / lanes));
     const auto tiles = static_cast<unsigned>(tiles_along * ceil_div(block.rows, lanes * rows_per_thread<T>));
-    const Tensor partial = queue.backend.allocate({block.count * tiles}, DType::float64);
-    launch(queue, add_segments<T>, {partial.size(), threads}, block, out, Tiling{lanes, tiles_along, tiles}, options,
-           partial.data<double>());
+    const Tensor partial = queue.backend.allocate({out.count * tiles}, DType::float64);
+    launch(queue, out.count < block.count ? add_segments<T, true> : add_segments<T, false>, {partial.size(), threads},
+           block, out, Tiling{lanes, tiles_along, tiles}, options, partial.data<double>());
     add_sums(queue, partial, energy);
   });
 }

@@ -31,12 +31,18 @@ struct Factor {
 };
 
 /// `Lines` × `Depth` elements, padded so that a warp's 8 lines × 4 depths fall in distinct banks in either orientation.
-template <typename T, int Lines, int Depth, int Threads>
-class Tile {
- public:
+template <typename T, int Lines, int Depth>
+struct TileLayout {
   static constexpr int line_pitch = Depth + 4;
   static constexpr int depth_pitch = Lines + 32 / sizeof(T);
   static constexpr int bytes = sizeof(T) * std::max(Lines * line_pitch, Depth* depth_pitch);
+};
+
+template <typename T, int Lines, int Depth, int Threads>
+class Tile : public TileLayout<T, Lines, Depth> {
+ public:
+  using TileLayout<T, Lines, Depth>::line_pitch;
+  using TileLayout<T, Lines, Depth>::depth_pitch;
 
   __device__ Tile(const Factor& factor, Index first_line)
       : factor_(factor),

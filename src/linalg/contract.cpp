@@ -1,0 +1,192 @@
+#include "linalg/contract.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "core/text.hpp"
+#include "linalg/contraction_order.hpp"
+#include "linalg/products.hpp"
+
+namespace tenfold::linalg {
+namespace {
+
+using Plan = ContractionPlan;
+
+LabelSet set_of(const Shape& labels) {
+  LabelSet set;
+  for (const Index label : labels) set.set(label);
+  return set;
+}
+
+/// Those of the labels that are in the set, in their order.
+Shape among(const Shape& labels, const LabelSet& set) {
+  Shape found;
+  std::ranges::copy_if(labels, std::back_inserter(found), [&](Index label) { return set[label]; });
+  return found;
+}
+
+Shape joined(std::initializer_list<Shape> lists) {
+  Shape all;
+  for (const Shape& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+/// Contractions of operands whose labels are numbered from 0, distinct, and ordered from the slowest in memory.
+class Contractor {
+ public:
+  Contractor(Call& call, const Shape& extents, DType dtype) : call_(call), extents_(extents), dtype_(dtype) {}
+
+  /// The result has its modes in the given `order`, or else as suits the operands.
+  Labelled pair(Labelled a, Labelled b, const LabelSet& kept, const Shape* order = nullptr) {
+    if (a.tensor.size() < b.tensor.size()) std::swap(a, b);
+    const LabelSet in_a = set_of(a.labels);
+    const LabelSet in_b = set_of(b.labels);
+    if (in_b.any() && ((in_a ^ in_b) & ~kept).any()) {
+      return pair(summed(a, kept | in_b), summed(b, kept | in_a), kept, order);
+    }
+    const Shape batch = among(a.labels, in_b & kept);
+    const Shape rows = among(a.labels, ~in_b & kept);
+    const Shape columns = among(b.labels, ~in_a);
+    const Shape terms = among(a.labels, ~kept);
+    const Shape all = joined({a.labels, columns});
+    const Shape as_matrices = joined({batch, rows, columns});
+    Labelled out = allocate(order != nullptr ? *order : columns.empty() ? among(a.labels, kept) : as_matrices);
+    const auto plan_now = [&] { return Plan(view(a, all), view(b, all), view(out, all)); };
+
+    call_->monitor().begin_pass(static_cast<double>(out.tensor.bytes()));
+    const Plan plan = plan_now();
+    const bool large = static_cast<double>(plan.batch.size * plan.rows.size * plan.columns.size) *
+                           static_cast<double>(plan.terms.size) >
+                       call_->traits().flops_per_operation / 64;
+    const Plan::Member of_a = plan.swapped ? &Plan::Offsets::b : &Plan::Offsets::a;
+    const Plan::Member of_b = plan.swapped ? &Plan::Offsets::a : &Plan::Offsets::b;
+    const bool copy_a = large && needs_copy(plan, of_a, plan.swapped ? plan.columns : plan.rows, plan.terms);
+    const bool copy_b = large && needs_copy(plan, of_b, plan.swapped ? plan.rows : plan.columns, plan.terms);
+    const bool copy_out = large && needs_copy(plan, &Plan::Offsets::out, plan.rows, plan.columns);
+    if (!copy_a && !copy_b && !copy_out) {
+      call_->contract(plan);
+      return out;
+    }
+    const Shape term_order = copy_a && !copy_b ? among(b.labels, ~kept) : terms;
+    if (copy_a) a = copied(a, allocate(joined({batch, rows, term_order})));
+    if (copy_b) b = copied(b, allocate(joined({batch, term_order, columns})));
+    const Labelled target = copy_out ? std::exchange(out, allocate(as_matrices)) : Labelled{};
+    call_->contract(plan_now());
+    return copy_out && order != nullptr ? copied(out, target) : out;
+  }
+
+  /// The operand, summed over the labels that are not `kept`.
+  Labelled summed(const Labelled& operand, const LabelSet& kept, const Shape* order = nullptr) {
+    if ((set_of(operand.labels) & ~kept).none()) return order == nullptr ? operand : copied(operand, allocate(*order));
+    return pair(operand, {identities(call_, 1, 1, dtype_).reshaped({}), {}}, kept, order);
+  }
+
+ private:
+  /// Whether the tensor is read so sparsely where it lies that a transposed copy is faster. BLAS, which takes large
+  /// products in all but single precision, also needs each index to be one mode.
+  bool needs_copy(const Plan& plan, Plan::Member tensor, const Plan::Group& first, const Plan::Group& second) const {
+    if (plan.entrywise) return false;
+    const bool for_blas = dtype_ != DType::float32 && std::min(plan.columns.size, plan.terms.size) >= 256;
+    if (for_blas && !(plan.is_strided(first, tensor) && plan.is_strided(second, tensor))) return true;
+    return std::min(plan.cache_lines(first, tensor), plan.cache_lines(second, tensor)) > 12;
+  }
+
+  Shape extents_of(const Shape& labels) const {
+    Shape shape(labels.size());
+    std::ranges::transform(labels, shape.begin(), [&](Index label) { return extents_[label]; });
+    return shape;
+  }
+
+  Labelled allocate(const Shape& labels) { return {call_->allocate(extents_of(labels), dtype_), labels}; }
+
+  Labelled copied(const Labelled& from, Labelled to) {
+    call_->copy(view(from, to.labels), to.tensor);
+    return to;
+  }
+
+  /// The operand with one mode for each of the labels, of stride 0 where it lacks the label.
+  Tensor view(const Labelled& operand, const Shape& labels) const {
+    Shape strides(labels.size());
+    for (Index mode = 0; mode < operand.tensor.order(); ++mode) {
+      strides[std::ranges::find(labels, operand.labels[mode]) - labels.begin()] = operand.tensor.stride(mode);
+    }
+    return operand.tensor.restrided(extents_of(labels), std::move(strides));
+  }
+
+  Call& call_;
+  const Shape& extents_;
+  DType dtype_;
+};
+
+/// Numbers the labels from 0, and leaves out those of extent 1.
+class Numbering {
+ public:
+  /// The operand as `Contractor` needs it. A repeated label selects a diagonal, whose stride is the sum.
+  Labelled adopt(const Labelled& operand) {
+    std::vector<std::pair<Index, Index>> modes;  // number, stride
+    for (Index mode = 0; mode < operand.tensor.order(); ++mode) {
+      if (operand.tensor.extent(mode) == 1) continue;
+      const Index number = std::ranges::find(labels_, operand.labels[mode]) - labels_.begin();
+      if (number == std::ssize(labels_)) {
+        require(labels_.size() < LabelSet().size(), "a contraction is limited to ", LabelSet().size(), " indices");
+        labels_.push_back(operand.labels[mode]);
+        extents_.push_back(operand.tensor.extent(mode));
+      }
+      auto found = std::ranges::find(modes, number, &std::pair<Index, Index>::first);
+      if (found == modes.end()) found = modes.insert(found, {number, 0});
+      found->second += operand.tensor.stride(mode);
+    }
+    std::ranges::sort(modes, std::greater{}, [](const auto& mode) { return std::abs(mode.second); });
+    Shape numbers(modes.size());
+    Shape shape(modes.size());
+    Shape strides(modes.size());
+    for (std::size_t mode = 0; mode < modes.size(); ++mode) {
+      std::tie(numbers[mode], strides[mode]) = modes[mode];
+      shape[mode] = extents_[numbers[mode]];
+    }
+    return {operand.tensor.restrided(std::move(shape), std::move(strides)), std::move(numbers)};
+  }
+
+  std::optional<Index> number(Index label) const {
+    const auto found = std::ranges::find(labels_, label);
+    return found == labels_.end() ? std::nullopt : std::optional(found - labels_.begin());
+  }
+
+  const Shape& extents() const { return extents_; }
+
+ private:
+  Shape labels_;
+  Shape extents_;
+};
+
+}  // namespace
+
+Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept) {
+  Numbering numbering;
+  std::vector<LabelSet> sets;
+  for (Labelled& operand : operands) {
+    operand = numbering.adopt(operand);
+    sets.push_back(set_of(operand.labels));
+  }
+  Shape order;
+  Shape shape;
+  for (const Index label : kept) {
+    const std::optional<Index> number = numbering.number(label);
+    if (number) order.push_back(*number);
+    shape.push_back(number ? numbering.extents()[*number] : 1);
+  }
+
+  Contractor contractor(call, numbering.extents(), operands.front().tensor.dtype());
+  if (operands.size() == 1) operands.front() = contractor.summed(operands.front(), set_of(order), &order);
+  for (const auto& [first, second, needed] : contraction_order(sets, set_of(order), numbering.extents())) {
+    operands[first] = contractor.pair(std::move(operands[first]), std::move(operands[second]), needed,
+                                      operands.size() == 2 ? &order : nullptr);
+    operands.erase(operands.begin() + static_cast<Index>(second));
+  }
+  return operands.front().tensor.reshaped(std::move(shape));
+}
+
+}  // namespace tenfold::linalg
