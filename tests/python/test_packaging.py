@@ -16,7 +16,9 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
     assert done.stdout.startswith("ranks 6, 6;")
 
 
-@pytest.mark.parametrize("module", [tenfold.tt, tenfold._svd])
+@pytest.mark.parametrize(
+    "module", [tenfold._train, tenfold._tt_matrix, tenfold.ht, tenfold.tucker, tenfold._contract, tenfold._svd]
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert (failed, attempted > 0) == (0, True)

@@ -211,7 +211,8 @@ void run(const Queue& queue, const Plan& plan) {
   const Index tiles_across = ceil_div(plan.columns.size, L::columns);
   const Index tiles = tiles_across * ceil_div(plan.rows.size, L::rows);
   const Index steps = ceil_div(plan.terms.size, L::depth);
-  const Index resident = std::min(L::resident, queue.shared_memory / (L::stages * L::stage_bytes + 4096));
+  const Index resident =
+      std::min(L::resident, queue.shared_memory / (L::stages * L::stage_bytes + static_shared_bytes));
   const Index parts = best_parts(plan.batch.size * tiles, steps, queue.multiprocessors * std::max<Index>(resident, 1));
   const auto shared_bytes = static_cast<int>(std::min<Index>(L::stages, steps) * L::stage_bytes);
   sum_in_parts(queue, plan, parts, [&](const Sums& sums) {

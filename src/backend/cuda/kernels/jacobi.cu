@@ -209,7 +209,7 @@ void solve_at_depth(const Queue& queue, const Tensor& gram, const Eigenpairs& re
 
 Index jacobi_limit(DType dtype, const Queue& queue) {
   Index limit = is_complex(dtype) ? 96 : 128;
-  while (limit * (limit + 4) * size_of(widened(dtype)) + 4096 > queue.shared_memory) limit -= 32;
+  while (limit * (limit + 4) * size_of(widened(dtype)) + static_shared_bytes > queue.shared_memory) limit -= 32;
   return limit;
 }
 

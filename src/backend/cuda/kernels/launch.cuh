@@ -12,6 +12,9 @@ namespace tenfold::cuda::kernels {
 
 constexpr unsigned all_lanes = 0xffffffffU;
 
+/// The most shared memory that any kernel declares, beside what it is launched with.
+constexpr int static_shared_bytes = 5120;
+
 struct Grid {
   Index blocks;
   int threads = 256;
@@ -40,7 +43,8 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), Grid grid, const 
   if (grid.blocks > INT_MAX) throw InvalidArgument("the problem needs more blocks than one GPU launch allows");
   if (grid.shared_bytes > 40 << 10) {
     // Always the device's limit, as another thread may launch the same kernel with another size.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, queue.shared_memory - 4096),
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               queue.shared_memory - static_shared_bytes),
           "reserve shared memory");
   }
   kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, queue.stream>>>(arguments...);

@@ -189,7 +189,7 @@ bool try_in(const Queue& queue, const Matrices& a, const Matrices& b, const Matr
   const Index steps = ceil_div(depth_steps, parts);
   const bool staged = parts > 1 || options.accumulate || options.scale != 1 || out.count != b.count ||
                       !out.row_major() || (is_wide(b.dtype) && !is_wide(out.dtype));
-  const bool fits = stage_count * sizeof(S) + 4096 <= queue.shared_memory;
+  const bool fits = stage_count * sizeof(S) + static_shared_bytes <= queue.shared_memory;
   const bool fills_gpu = 3 * b.count * tiles * parts >= 2 * queue.multiprocessors;
   // Longer sums would gather more rounding in single precision than `native_noise` allows.
   if (!fits || !fills_gpu || steps > 2048 || (staged && (measured || a.columns < 8 * out.rows))) return false;
