@@ -55,6 +55,14 @@ void bind_core(nb::module_& module) {
       },
       ReleaseGil());
   module.def("contract", contract, ReleaseGil());
+  module.def("contraction_shape", contraction_shape);
+  module.def(
+      "queue_contraction",
+      [](std::string_view equation, const std::vector<Tensor>& operands, const Tensor& out, std::uintptr_t stream) {
+        queue_contraction(equation, operands, out,
+                          reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
+      },
+      ReleaseGil());
   module.def("unfold", unfold, ReleaseGil());
   module.def("fold", fold, ReleaseGil());
 }

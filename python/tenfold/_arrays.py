@@ -67,7 +67,17 @@ class Library:
         return np.asarray(array)
 
 
-class _Torch(Library):
+class StreamOrdered(Library):
+    """A library that reuses GPU memory only in the order of its stream, so that work on it may be left running."""
+
+    def empty(self, shape: Sequence[int], like: Array) -> Array:
+        return np.empty_like(like, shape=shape, order="C")  # which NumPy hands to the array's own library
+
+
+class _Torch(StreamOrdered):
+    def empty(self, shape: Sequence[int], like: Array) -> Array:
+        return like.new_empty(shape)
+
     def prepare(self, array: Array) -> Array:
         if array.requires_grad or array.is_conj() or array.is_neg():
             array = array.detach().resolve_conj().resolve_neg()
@@ -93,7 +103,7 @@ class _Torch(Library):
         return array.numpy(force=True)
 
 
-class _CuPy(Library):
+class _CuPy(StreamOrdered):
     def prepare(self, array: Array) -> Array:
         return array.astype(_working_dtype(array.dtype), copy=False)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import _core
-from ._arrays import Array, common_library, library_of, promoted
+from ._arrays import Array, StreamOrdered, common_library, library_of, promoted
 from ._calls import plain_context
 
 
@@ -29,8 +29,14 @@ def contract(equation: str, *operands: Array, device: str | None = None) -> Arra
     if len({array.dtype for array in arrays}) > 1:
         dtype = promoted([array.dtype for array in arrays])
         arrays = [library.cast(array, dtype) for array in arrays]
-    where = plain_context(device, library.stream(arrays[0]) if arrays else None)
-    return library.receive(_core.contract(equation, [library.share(array) for array in arrays], where))
+    tensors = [library.share(array) for array in arrays]
+    stream = library.stream(arrays[0]) if arrays else None
+    if stream is None or device is not None or not isinstance(library, StreamOrdered):
+        return library.receive(_core.contract(equation, tensors, plain_context(device, stream)))
+    # A contraction may take less time than waiting for it, so it is queued as the library's own operations are.
+    out = library.empty(_core.contraction_shape(equation, tensors), arrays[0])
+    _core.queue_contraction(equation, tensors, library.share(out), stream)
+    return out
 
 
 def _integers(values: Any) -> list[int]:

@@ -115,6 +115,9 @@ class Backend {
   /// Waits for all work, and throws if any of it failed.
   virtual void synchronize() = 0;
 
+  /// Lets the call end without waiting for its work.
+  virtual void leave_running() {}
+
   /// Copies a contiguous matrix. With `arrived`, goes by blocks of columns, whose work overlaps later copies.
   virtual void upload(const Tensor& host, const Tensor& to, const Arrival& arrived) = 0;
 

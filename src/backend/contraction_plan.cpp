@@ -47,11 +47,12 @@ Plan::Group arrange(const Plan& plan, Modes modes, Plan::Member tensor) {
     Plan::Mode& last = modes[std::max(group.count - 1, 0)];
     const auto follows = [&](Plan::Member in) { return mode.strides.*in == last.strides.*in * last.extent; };
     if (group.count > 0 && follows(in_a) && follows(in_b) && follows(in_out)) {
-      last.extent *= mode.extent;
+      last.extent = last.extent * mode.extent;
     } else {
       modes[group.count++] = mode;
     }
   }
+  if (group.count > 0) group.slowest = modes[group.count - 1].strides;
   return group;
 }
 

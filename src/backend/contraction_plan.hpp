@@ -20,7 +20,7 @@ struct ContractionPlan {
   using Member = Index Offsets::*;
 
   struct Mode {
-    Index extent = 1;
+    Divisor extent{};
     Offsets strides{};
   };
 
@@ -29,6 +29,9 @@ struct ContractionPlan {
     int first = 0;
     int count = 0;
     Index size = 1;
+
+    /// The strides of the last mode, whose digit needs no division.
+    Offsets slowest{};
   };
 
   /// Every mode has an extent of 2 or more, and a tensor has at most 2^58 entries.
@@ -40,20 +43,25 @@ struct ContractionPlan {
 
   TENFOLD_HOST_DEVICE Offsets offsets(const Group& group, Index index) const {
     Offsets sum;
-    for (int i = 0; i < group.count; ++i) {
-      const Mode& mode = modes[group.first + i];
-      const Index rest = i + 1 == group.count ? 0 : quotient(index, mode.extent);
-      const Index digit = index - rest * mode.extent;
-      sum = {sum.a + digit * mode.strides.a, sum.b + digit * mode.strides.b, sum.out + digit * mode.strides.out};
-      index = rest;
-    }
+    const auto add = [&](const Offsets& strides, Index digit) {
+      sum = {sum.a + digit * strides.a, sum.b + digit * strides.b, sum.out + digit * strides.out};
+    };
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (int i = group.first; i < group.first + group.count - 1; ++i)
+      add(modes[i].strides, modes[i].extent.split(index));
+    add(group.slowest, index);
     return sum;
   }
 
-  Mode fastest(const Group& group) const { return group.count == 0 ? Mode{} : modes[group.first]; }
+  TENFOLD_HOST_DEVICE Mode fastest(const Group& group) const { return group.count == 0 ? Mode{} : modes[group.first]; }
 
   /// About how many cache lines of one tensor 32 consecutive indices touch.
   Index cache_lines(const Group& group, Member tensor) const;
+
+  /// Whether an entrywise contraction reads `a` more densely along its terms than along its entries.
+  bool runs_along_terms() const { return cache_lines(terms, &Offsets::a) < cache_lines(batch, &Offsets::a); }
 
   /// Whether the group's modes are one mode of this tensor.
   bool is_strided(const Group& group, Member tensor) const;

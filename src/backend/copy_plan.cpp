@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 #include <vector>
 
 namespace tenfold {
@@ -18,7 +19,7 @@ std::vector<CopyPlan::Mode> merged_modes(const Tensor& from, const Tensor& to) {
   for (const auto& mode : modes) {
     auto* last = merged.empty() ? nullptr : &merged.back();
     if (last != nullptr && mode.from == last->from * last->extent && mode.to == last->to * last->extent) {
-      last->extent *= mode.extent;
+      last->extent = last->extent * mode.extent;
     } else {
       merged.push_back(mode);
     }
@@ -40,6 +41,18 @@ CopyPlan::CopyPlan(const Tensor& from, const Tensor& to) {
     outer[outer_count++] = modes[mode];
     planes *= modes[mode].extent;
   }
+}
+
+bool CopyPlan::try_joining(Index length) {
+  const auto divisible = [&](const Mode& mode) { return mode.from % length == 0 && mode.to % length == 0; };
+  if (along.from != 1 || along.to != 1 || along.extent % length != 0 || !divisible(across) ||
+      !std::all_of(outer, outer + outer_count, divisible)) {
+    return false;
+  }
+  along.extent = along.extent / length;
+  across = {across.extent, across.from / length, across.to / length};
+  for (Mode& mode : std::span(outer, outer_count)) mode = {mode.extent, mode.from / length, mode.to / length};
+  return true;
 }
 
 }  // namespace tenfold

@@ -9,7 +9,7 @@ namespace tenfold {
 /// densest along another mode, that mode runs across the rows, so that square tiles use whole cache lines of both.
 struct CopyPlan {
   struct Mode {
-    Index extent = 1;
+    Divisor extent{};
     Index from = 0;
     Index to = 0;
   };
@@ -27,13 +27,15 @@ struct CopyPlan {
   TENFOLD_HOST_DEVICE Offsets plane_offsets(Index plane) const {
     Offsets offsets;
     for (int mode = 0; mode < outer_count; ++mode) {
-      const Index index = plane % outer[mode].extent;
-      plane /= outer[mode].extent;
+      const Index index = outer[mode].extent.split(plane);
       offsets.from += index * outer[mode].from;
       offsets.to += index * outer[mode].to;
     }
     return offsets;
   }
+
+  /// Counts in units of `length` elements, if the runs along the rows are contiguous and every stride allows it.
+  bool try_joining(Index length);
 
   Mode along;
   Mode across;

@@ -42,8 +42,8 @@ struct ScaledRows {
         last(static_cast<const double*>(core.last.data())) {}
 
   TENFOLD_HOST_DEVICE double row_exponent(Index row) const {
-    const Index outer = quotient(row, middle);
-    return (first == nullptr ? 0 : first[outer]) + (second == nullptr ? 0 : second[row - outer * middle]);
+    const Index inner = middle.split(row);
+    return (first == nullptr ? 0 : first[row]) + (second == nullptr ? 0 : second[inner]);
   }
 
   TENFOLD_HOST_DEVICE double column_exponent(Index column) const { return last == nullptr ? 0 : last[column]; }
@@ -55,7 +55,8 @@ struct ScaledRows {
   }
 
   const void* data;
-  Index rows, middle, columns;
+  Index rows;
+  Divisor middle, columns;
   const double *first, *second, *last;
 };
 

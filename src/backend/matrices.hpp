@@ -28,6 +28,17 @@ struct Matrices {
     if (rows == 1) row_stride = column_stride == 1 ? columns : 1;
   }
 
+  /// One row-major matrix.
+  template <typename T>
+  Matrices(T* first, Index height, Index width, Index pitch)
+      : data(reinterpret_cast<std::byte*>(first)),
+        dtype(dtype_of<T>()),
+        count(1),
+        rows(height),
+        columns(width),
+        row_stride(pitch),
+        column_stride(1) {}
+
   bool row_major() const { return column_stride == 1 && row_stride >= columns; }
 
   /// BLAS's leading dimension.

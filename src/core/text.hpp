@@ -33,6 +33,7 @@ inline void require_alike(std::string_view caller, std::string_view noun, const 
   const Tensor& first = tensors.front();
   for (std::size_t index = 1; index < tensors.size(); ++index) {
     const Tensor& other = tensors[index];
+    if (other.dtype() == first.dtype() && other.device() == first.device()) continue;
     require(other.dtype() == first.dtype(), caller, ": ", noun, ' ', index, " is ", name(other.dtype()), " but ", noun,
             " 0 is ", name(first.dtype()));
     require(other.device() == first.device(), caller, ": ", noun, ' ', index, " is on ", other.device().name(), " but ",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -14,6 +13,9 @@ namespace tenfold::linalg {
 namespace {
 
 using Plan = ContractionPlan;
+
+/// A tensor whose entries each take part in this many products repays a copy that lets BLAS read it.
+constexpr Index repaying_uses = 512;
 
 LabelSet set_of(const Shape& labels) {
   LabelSet set;
@@ -39,13 +41,13 @@ class Contractor {
  public:
   Contractor(Call& call, const Shape& extents, DType dtype) : call_(call), extents_(extents), dtype_(dtype) {}
 
-  /// The result has its modes in the given `order`, or else as suits the operands.
-  Labelled pair(Labelled a, Labelled b, const LabelSet& kept, const Shape* order = nullptr) {
+  /// Fills the given `result`, or a new one whose modes are in the order that suits the operands.
+  Labelled pair(Labelled a, Labelled b, const LabelSet& kept, const Labelled* result = nullptr) {
     if (a.tensor.size() < b.tensor.size()) std::swap(a, b);
     const LabelSet in_a = set_of(a.labels);
     const LabelSet in_b = set_of(b.labels);
     if (in_b.any() && ((in_a ^ in_b) & ~kept).any()) {
-      return pair(summed(a, kept | in_b), summed(b, kept | in_a), kept, order);
+      return pair(summed(a, kept | in_b), summed(b, kept | in_a), kept, result);
     }
     const Shape batch = among(a.labels, in_b & kept);
     const Shape rows = among(a.labels, ~in_b & kept);
@@ -53,14 +55,18 @@ class Contractor {
     const Shape terms = among(a.labels, ~kept);
     const Shape all = joined({a.labels, columns});
     const Shape as_matrices = joined({batch, rows, columns});
-    Labelled out = allocate(order != nullptr ? *order : columns.empty() ? among(a.labels, kept) : as_matrices);
+    Labelled out = result != nullptr ? *result : allocate(columns.empty() ? among(a.labels, kept) : as_matrices);
     const auto plan_now = [&] { return Plan(view(a, all), view(b, all), view(out, all)); };
 
     call_->monitor().begin_pass(static_cast<double>(out.tensor.bytes()));
-    const Plan plan = plan_now();
+    Plan plan = plan_now();
     const bool large = static_cast<double>(plan.batch.size * plan.rows.size * plan.columns.size) *
                            static_cast<double>(plan.terms.size) >
                        call_->traits().flops_per_operation / 64;
+    if (large && suits_blas(plan) && plan.terms.count > 1 && plan.rows.size >= repaying_uses) {
+      b = copied(b, allocate(joined({batch, terms, columns})));  // which often spares the larger operand its copy
+      plan = plan_now();
+    }
     const Plan::Member of_a = plan.swapped ? &Plan::Offsets::b : &Plan::Offsets::a;
     const Plan::Member of_b = plan.swapped ? &Plan::Offsets::a : &Plan::Offsets::b;
     const bool copy_a = large && needs_copy(plan, of_a, plan.swapped ? plan.columns : plan.rows, plan.terms);
@@ -72,26 +78,42 @@ class Contractor {
     }
     const Shape term_order = copy_a && !copy_b ? among(b.labels, ~kept) : terms;
     if (copy_a) a = copied(a, allocate(joined({batch, rows, term_order})));
-    if (copy_b) b = copied(b, allocate(joined({batch, term_order, columns})));
+    if (copy_b) b = copied(b, allocate(plan.entrywise ? among(all, in_b) : joined({batch, term_order, columns})));
     const Labelled target = copy_out ? std::exchange(out, allocate(as_matrices)) : Labelled{};
     call_->contract(plan_now());
-    return copy_out && order != nullptr ? copied(out, target) : out;
+    return copy_out && result != nullptr ? copied(out, target) : out;
   }
 
   /// The operand, summed over the labels that are not `kept`.
-  Labelled summed(const Labelled& operand, const LabelSet& kept, const Shape* order = nullptr) {
-    if ((set_of(operand.labels) & ~kept).none()) return order == nullptr ? operand : copied(operand, allocate(*order));
-    return pair(operand, {identities(call_, 1, 1, dtype_).reshaped({}), {}}, kept, order);
+  Labelled summed(const Labelled& operand, const LabelSet& kept, const Labelled* result = nullptr) {
+    if ((set_of(operand.labels) & ~kept).none()) return result == nullptr ? operand : copied(operand, *result);
+    return pair(operand, {identities(call_, 1, 1, dtype_).reshaped({}), {}}, kept, result);
   }
 
  private:
   /// Whether the tensor is read so sparsely where it lies that a transposed copy is faster. BLAS, which takes large
   /// products in all but single precision, also needs each index to be one mode.
   bool needs_copy(const Plan& plan, Plan::Member tensor, const Plan::Group& first, const Plan::Group& second) const {
-    if (plan.entrywise) return false;
-    const bool for_blas = dtype_ != DType::float32 && std::min(plan.columns.size, plan.terms.size) >= 256;
-    if (for_blas && !(plan.is_strided(first, tensor) && plan.is_strided(second, tensor))) return true;
+    if (plan.entrywise) {  // it runs along the larger operand, which the other may cross
+      const bool along_terms = plan.runs_along_terms();
+      return tensor == &Plan::Offsets::b && plan.cache_lines(along_terms ? plan.terms : plan.batch, tensor) > 12 &&
+             plan.cache_lines(along_terms ? plan.terms : plan.batch, &Plan::Offsets::a) <= 4;
+    }
+    if (copies_for_blas(plan) && !(plan.is_strided(first, tensor) && plan.is_strided(second, tensor))) return true;
     return std::min(plan.cache_lines(first, tensor), plan.cache_lines(second, tensor)) > 12;
+  }
+
+  bool suits_blas(const Plan& plan) const { return dtype_ != DType::float32 && plan.columns.size >= 48; }
+
+  /// Whether every tensor that BLAS could not read is used often enough to repay its copy.
+  bool copies_for_blas(const Plan& plan) const {
+    const auto repays = [&](Plan::Member tensor, const Plan::Group& first, const Plan::Group& second,
+                            const Plan::Group& uses) {
+      return uses.size >= repaying_uses || (plan.is_strided(first, tensor) && plan.is_strided(second, tensor));
+    };
+    return suits_blas(plan) && repays(&Plan::Offsets::a, plan.rows, plan.terms, plan.columns) &&
+           repays(&Plan::Offsets::b, plan.columns, plan.terms, plan.rows) &&
+           repays(&Plan::Offsets::out, plan.rows, plan.columns, plan.terms);
   }
 
   Shape extents_of(const Shape& labels) const {
@@ -150,9 +172,9 @@ class Numbering {
     return {operand.tensor.restrided(std::move(shape), std::move(strides)), std::move(numbers)};
   }
 
-  std::optional<Index> number(Index label) const {
+  Index extent(Index label) const {
     const auto found = std::ranges::find(labels_, label);
-    return found == labels_.end() ? std::nullopt : std::optional(found - labels_.begin());
+    return found == labels_.end() ? 1 : extents_[found - labels_.begin()];
   }
 
   const Shape& extents() const { return extents_; }
@@ -164,29 +186,27 @@ class Numbering {
 
 }  // namespace
 
-Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept) {
+Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept, Tensor out) {
   Numbering numbering;
   std::vector<LabelSet> sets;
   for (Labelled& operand : operands) {
     operand = numbering.adopt(operand);
     sets.push_back(set_of(operand.labels));
   }
-  Shape order;
   Shape shape;
-  for (const Index label : kept) {
-    const std::optional<Index> number = numbering.number(label);
-    if (number) order.push_back(*number);
-    shape.push_back(number ? numbering.extents()[*number] : 1);
-  }
+  shape.reserve(kept.size());
+  for (const Index label : kept) shape.push_back(numbering.extent(label));
+  if (out.data() == nullptr) out = call->allocate(shape, operands.front().tensor.dtype());
+  const Labelled result = numbering.adopt({out, kept});
 
   Contractor contractor(call, numbering.extents(), operands.front().tensor.dtype());
-  if (operands.size() == 1) operands.front() = contractor.summed(operands.front(), set_of(order), &order);
-  for (const auto& [first, second, needed] : contraction_order(sets, set_of(order), numbering.extents())) {
+  if (operands.size() == 1) contractor.summed(operands.front(), set_of(result.labels), &result);
+  for (const auto& [first, second, needed] : contraction_order(sets, set_of(result.labels), numbering.extents())) {
     operands[first] = contractor.pair(std::move(operands[first]), std::move(operands[second]), needed,
-                                      operands.size() == 2 ? &order : nullptr);
+                                      operands.size() == 2 ? &result : nullptr);
     operands.erase(operands.begin() + static_cast<Index>(second));
   }
-  return operands.front().tensor.reshaped(std::move(shape));
+  return out;
 }
 
 }  // namespace tenfold::linalg

@@ -14,7 +14,7 @@ struct Labelled {
 };
 
 /// The product of operands of one dtype, summed over the labels that `kept` lacks. It is new and row-major, with the
-/// modes of `kept`. No extent may be 0.
-Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept);
+/// modes of `kept`. No extent may be 0. A contiguous `out` of that shape takes the place of a new one.
+Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept, Tensor out = {});
 
 }  // namespace tenfold::linalg

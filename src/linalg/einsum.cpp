@@ -54,6 +54,8 @@ struct Term {
 class Equation {
  public:
   Equation(std::string_view equation, const std::vector<Tensor>& operands) {
+    require(std::ssize(operands) <= most_operands, "contract: the limit is ", most_operands, " operands, got ",
+            operands.size());
     const std::size_t arrow = equation.find("->");
     std::string_view inputs = equation.substr(0, arrow);
     const Index terms = std::ranges::count(inputs, ',') + 1;
@@ -64,6 +66,7 @@ class Equation {
       add_operand(Term(inputs.substr(0, comma)), operand);
       inputs.remove_prefix(comma + 1);
     }
+    require_alike("contract", "operand", operands);
     arrow == std::string_view::npos ? keep_single_indices() : keep(Term(equation.substr(arrow + 2)));
   }
 
@@ -129,27 +132,42 @@ class Equation {
   Index unnamed_ = 0;
 };
 
+Tensor compute(Call& call, const Equation& equation, const std::vector<Tensor>& operands, Tensor out) {
+  if (std::ranges::any_of(operands, [](const Tensor& operand) { return operand.size() == 0; })) {
+    if (out.data() == nullptr) out = call->allocate(equation.shape(), operands.front().dtype());
+    call->zero(out);
+    return out;
+  }
+  std::vector<linalg::Labelled> labelled;
+  labelled.reserve(operands.size());
+  for (const Tensor& operand : operands) labelled.push_back({call.resident(operand), equation.labels(labelled.size())});
+  return linalg::contract(call, std::move(labelled), equation.kept(), std::move(out));
+}
+
 }  // namespace
 
 Tensor contract(std::string_view equation, const std::vector<Tensor>& operands, const Context& context) {
-  require(std::ssize(operands) <= most_operands, "contract: the limit is ", most_operands, " operands, got ",
-          operands.size());
   const Equation parsed(equation, operands);
-  require_alike("contract", "operand", operands);
-  const DType dtype = operands.front().dtype();
   Call call(context, operands.front().device());
-  Tensor result;
-  if (std::ranges::any_of(operands, [](const Tensor& operand) { return operand.size() == 0; })) {
-    result = call.zeros(parsed.shape(), dtype);
-  } else {
-    std::vector<linalg::Labelled> labelled;
-    labelled.reserve(operands.size());
-    for (const Tensor& operand : operands) labelled.push_back({call.resident(operand), parsed.labels(labelled.size())});
-    result = linalg::contract(call, std::move(labelled), parsed.kept());
-  }
-  result = call.deliver(result, dtype);
+  Tensor result = call.deliver(compute(call, parsed, operands, {}), operands.front().dtype());
   call.finish();
   return result;
+}
+
+Shape contraction_shape(std::string_view equation, const std::vector<Tensor>& operands) {
+  return Equation(equation, operands).shape();
+}
+
+void queue_contraction(std::string_view equation, const std::vector<Tensor>& operands, const Tensor& out,
+                       void* stream) {
+  const Equation parsed(equation, operands);
+  require(out.shape() == parsed.shape() && (out.size() == 0 || out.is_contiguous()) &&
+              out.dtype() == operands.front().dtype() && out.device() == operands.front().device(),
+          "contract: the result must be row-major, with the operands' dtype and device, and of shape ", parsed.shape());
+  const Context context{.stream = stream};
+  Call call(context, out.device());
+  if (out.size() > 0) compute(call, parsed, operands, out);
+  call->leave_running();
 }
 
 }  // namespace tenfold

@@ -56,13 +56,15 @@ def test_random_equations(device, dtype, data):
         ("abc,ac->b", (70, 80, 300)),
         ("ab,ac->bc", (200000, 3, 4)),
         ("ab,ab->b", (9000, 70)),
+        ("abc,acb->abc", (70, 300, 301)),
+        ("abc,acd->abd", (3000, 12, 9, 7)),
     ],
 )
 def test_large_contractions(device, dtype, rng, equation, extents):
     check_contraction(equation, operands_of(rng, equation, extents, dtype), device)
 
 
-@pytest.mark.parametrize("terms", [8, 48, 500, 20000])
+@pytest.mark.parametrize("terms", [8, 48, 96, 500, 20000])
 def test_single_precision_is_as_accurate_as_a_plain_sum(device, rng, terms):
     for a, b in [gaussian(rng, (2, 130, terms), np.float32), rng.random((2, 130, terms), np.float32)]:
         plain = np.zeros((130, 130), np.float32)

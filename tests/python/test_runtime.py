@@ -79,6 +79,25 @@ def test_torch_views_and_dtypes(device, rng):
         assert torch.allclose(rebuilt, view.to(rebuilt.dtype), atol=1e-5)
 
 
+def test_queued_contractions_on_two_streams_share_no_workspace():
+    if len(tenfold.devices()) == 1:
+        pytest.skip("no GPU")
+    torch = pytest.importorskip("torch")
+    inputs = [torch.full((300, 300), value, device="cuda") for value in (1.0, 2.0)]
+    streams = [torch.cuda.Stream() for _ in inputs]
+    torch.cuda.synchronize()
+    results = []
+    for _ in range(50):
+        for x, stream in zip(inputs, streams, strict=True):
+            with torch.cuda.stream(stream):
+                torch.cuda._sleep(300_000)
+                results.append(tenfold.contract("ab,bc,cd->ad", x, x, x).mean())
+    torch.cuda.synchronize()
+    assert [result.item() for result in results] == pytest.approx([90000, 720000] * 50)
+    assert tenfold.contract("ab,bc", inputs[0][:, :0], inputs[1][:0]).count_nonzero() == 0
+    assert tenfold.contract("ab,bc", inputs[0][:0], inputs[1]).shape == (0, 300)
+
+
 def test_work_is_ordered_on_the_callers_stream():
     if len(tenfold.devices()) == 1:
         pytest.skip("no GPU")

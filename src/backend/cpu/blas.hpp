@@ -45,7 +45,7 @@ auto blas_scalar(const T& value) {
 template <typename T>
 Matrices buffer_like(std::vector<T>& buffer, Index rows, Index columns) {
   if (std::ssize(buffer) < rows * columns) buffer.resize(rows * columns);
-  return Matrices(Tensor::view(buffer.data(), {1, rows, columns}));
+  return {buffer.data(), rows, columns, columns};
 }
 
 inline CBLAS_TRANSPOSE operation(const Matrices& matrix) {

@@ -24,11 +24,13 @@ struct Span {
 };
 
 /// Cuts a group into spans of at most `most`, which keep inside its fastest mode if that is long enough for BLAS.
+/// It must be longer where each entry is used so often that gathering costs little.
 class Spans {
  public:
   Spans(const Plan& plan, const Plan::Group& group, Index most)
       : group_(&group),
-        period_(plan.fastest(group).extent >= 48 ? plan.fastest(group).extent : group.size),
+        period_(plan.fastest(group).extent >= (plan.columns.size >= 192 ? 256 : 48) ? Index{plan.fastest(group).extent}
+                                                                                    : group.size),
         length_(std::min(period_, round_up(ceil_div(period_, ceil_div(period_, most)), 16))),
         per_period_(ceil_div(period_, length_)) {}
 
@@ -65,12 +67,10 @@ class Tile {
     const Index pitch = outer_.count == 1 ? inner_.count : stride(outer_);
     in_place_ = is_run(outer_) && is_run(inner_) && (stride(inner_) == 1 || inner_.count == 1) &&
                 pitch >= inner_.count && pitch <= INT_MAX;
-    matrix_ = buffer_like(buffer, outer_.count, inner_.count);
-    if (in_place_) {
-      const Index first =
-          plan.offsets(*down.group, down.first).*tensor + plan.offsets(*across.group, across.first).*tensor;
-      matrix_ = Matrices(Tensor(origin + first, plan.dtype, {1, outer_.count, inner_.count}, {0, pitch, 1}));
-    }
+    const Index first =
+        plan.offsets(*down.group, down.first).*tensor + plan.offsets(*across.group, across.first).*tensor;
+    matrix_ = in_place_ ? Matrices(origin + first, outer_.count, inner_.count, pitch)
+                        : buffer_like(buffer, outer_.count, inner_.count);
     if (by_columns) matrix_ = matrix_.transposed();
   }
 
@@ -188,8 +188,7 @@ TENFOLD_VECTORISED void add_products(const T* a, Index a_step, const T* b, Index
 
 template <typename T>
 void contract_entries(Backend& backend, const Plan& plan) {
-  const bool along_terms =
-      plan.cache_lines(plan.terms, &Plan::Offsets::a) < plan.cache_lines(plan.batch, &Plan::Offsets::a);
+  const bool along_terms = plan.runs_along_terms();
   const Spans entries(plan, plan.batch, along_terms ? 16 + 16384 / plan.terms.size : 2048);
   const Spans terms(plan, plan.terms, along_terms ? 16384 : 64);
   const Plan::Offsets down = plan.fastest(plan.batch).strides;

@@ -42,11 +42,11 @@ void CpuBackend::scale(const Tensor& stack, const Tensor& factors) {
   with_type(stack.dtype(), [&]<typename T>(T) {
     T* values = stack.data<T>();
     for_ranges(monitor(), stack.size(), 1, [&](Index begin, Index end) {
-      for (Index i = begin; i < end;) {
-        const double factor = by[i / inner % count];
-        for (const Index stop = std::min(end, round_up(i + 1, inner)); i < stop; ++i) {
-          values[i] = static_cast<T>(Wide<T>{values[i]} * factor);
-        }
+      Index line = begin / inner % count;
+      for (Index i = begin, stop = round_up(begin + 1, inner); i < end;
+           stop += inner, line = line + 1 == count ? 0 : line + 1) {
+        const double factor = by[line];
+        for (; i < std::min(end, stop); ++i) values[i] = static_cast<T>(Wide<T>{values[i]} * factor);
       }
     });
   });

@@ -39,7 +39,7 @@ void copy_planes(Monitor& monitor, const From* from, To* to, const CopyPlan& pla
     const Index column = task % tiles_along * width;
     copy_tile(from + plane.from + row * plan.across.from + column * plan.along.from,
               to + plane.to + row * plan.across.to + column * plan.along.to, plan,
-              std::min(height, plan.across.extent - row), std::min(width, plan.along.extent - column));
+              std::min<Index>(height, plan.across.extent - row), std::min(width, plan.along.extent - column));
   });
 }
 

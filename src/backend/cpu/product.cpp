@@ -80,6 +80,13 @@ class TiledProduct {
       if (out.columns <= width_) height_ = evened(out.rows, height_);
       if (out.rows <= height_) width_ = evened(out.columns, width_);
     }
+    // A lone tile is cut along its longer side, unless its sums are so long that parts serve better.
+    const bool repays_threads = static_cast<double>(out.rows * out.columns) * static_cast<double>(a.columns) >= 2e6;
+    const bool lone = out.count == 1 && height_ >= out.rows && width_ >= out.columns;
+    if (lone && repays_threads && !options.hermitian && terms_ * a.columns <= 8 * std::max(out.rows, out.columns)) {
+      (out.rows >= out.columns ? height_ : width_) =
+          round_up(ceil_div(std::max(out.rows, out.columns), thread_count()), 16);
+    }
     depth_ = !is_wide(dtype_of<T>()) && options.energy != nullptr
                  ? native_depth
                  : std::max<Index>(options.hermitian ? 256 : 128, 32768 / std::max(height_, width_));
@@ -90,7 +97,9 @@ class TiledProduct {
     const Index wanted =
         std::max<Index>(ceil_div(thread_count(), out.count * tiles_),
                         std::min(steps_ / 256, (Index{8} << 20U) / (out.count * out.rows * out.columns)));
-    parts_ = options.energy != nullptr ? 1 : std::clamp<Index>(wanted, 1, ceil_div(steps_, 4));
+    parts_ = options.energy != nullptr
+                 ? 1
+                 : std::clamp<Index>(wanted, 1, ceil_div(steps_, repays_threads && options.hermitian ? 1 : 4));
   }
 
   void run(Backend& backend) {
@@ -121,7 +130,9 @@ class TiledProduct {
     });
 
     if (staged) {
-      parallel_for(backend.monitor(), out_.count, size, [&](Index entry) { add_parts(partial, entry); });
+      const Index bands = ceil_div(out_.rows, band_rows);
+      parallel_for(backend.monitor(), out_.count * bands, 2 * size,
+                   [&](Index task) { add_parts(partial, task / bands, task % bands * band_rows); });
     }
     if (!energies.empty()) {
       const Index share = std::ssize(energies) / options_.energy->size();
@@ -151,21 +162,30 @@ class TiledProduct {
     }
   }
 
-  void add_parts(const Matrices& partial, Index entry) const {
-    const Matrices total = partial.block(entry * parts_, 0, 0, out_.rows, out_.columns);
-    auto* sum = reinterpret_cast<T*>(total.data);
+  /// Finishes one band of rows. Of a Hermitian product that is the band up to the diagonal, and its mirror image.
+  void add_parts(const Matrices& partial, Index entry, Index first) const {
+    auto* sum = reinterpret_cast<T*>(partial.block(entry * parts_, 0, 0, 1, 1).data);
     const Index n = out_.columns;
-    for (Index row = 0; row < out_.rows; ++row) {
+    const Index end = std::min(first + band_rows, out_.rows);
+    for (Index row = first; row < end; ++row) {
       const Index count = options_.hermitian ? row + 1 : n;
       for (Index part = 1; part < parts_; ++part) {
         for (Index i = 0; i < count; ++i) sum[row * n + i] += sum[part * partial.stride + row * n + i];
       }
-      if (options_.hermitian) {
-        for (Index i = 0; i < row; ++i) sum[i * n + row] = conjugated(sum[row * n + i]);
-      }
     }
-    store<T>(total, out_.block(entry, 0, 0, out_.rows, n), options_.accumulate);
+    const auto finish = [&](Index row, Index column, Index height, Index width) {
+      store<T>(partial.block(entry * parts_, row, column, height, width), out_.block(entry, row, column, height, width),
+               options_.accumulate);
+    };
+    if (!options_.hermitian) return finish(first, 0, band_rows, n);
+    for (Index i = 0; i < end; ++i) {
+      for (Index row = std::max(first, i + 1); row < end; ++row) sum[i * n + row] = conjugated(sum[row * n + i]);
+    }
+    finish(first, 0, band_rows, end);
+    finish(0, first, first, band_rows);
   }
+
+  static constexpr Index band_rows = 8;
 
   Matrices a_, b_, out_;
   const ProductOptions& options_;

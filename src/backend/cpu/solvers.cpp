@@ -15,13 +15,13 @@ namespace {
 /// Workspaces of about 4n² elements must be counted in LAPACK's 32-bit integers.
 constexpr Index largest_solve = 20000;
 
-/// Spreads a batch over OpenMP's threads, or hands a few large matrices to OpenBLAS's.
-void for_each_matrix(Monitor& monitor, const Tensor& stack, const std::function<void(Index)>& solve) {
+/// Spreads a batch over OpenMP's threads, or hands a few matrices of a `large` side to OpenBLAS's.
+void for_each_matrix(Monitor& monitor, const Tensor& stack, Index large, const std::function<void(Index)>& solve) {
   const Index batch = stack.extent(0);
   const Index n = stack.extent(1);
   require(n <= largest_solve, "a dense factorisation on the CPU is limited to ", largest_solve, " vectors, got ", n,
           "; ask for a lower rank or a looser tol");
-  if (n < 384 || batch >= thread_count()) {
+  if (n < large || batch >= thread_count()) {
     return parallel_for(monitor, batch, static_cast<double>(stack.size()) * static_cast<double>(n), solve);
   }
   for (Index entry = 0; entry < batch; ++entry) {
@@ -52,7 +52,7 @@ Tensor CpuBackend::cholesky(const Tensor& gram, Triangle triangle, double shift)
   const auto n = static_cast<int>(gram.extent(1));
   Tensor result = allocate(gram.shape(), gram.dtype());
   with_wide_type(gram.dtype(), [&]<typename T>(T) {
-    for_each_matrix(monitor(), gram, [&](Index entry) {
+    for_each_matrix(monitor(), gram, 1500, [&](Index entry) {
       T* r = result.data<T>() + entry * n * n;
       for (double tried = shift; !try_cholesky(gram.data<T>() + entry * n * n, r, n, tried);) {
         tried = next_cholesky_shift(tried);
@@ -85,7 +85,7 @@ Eigenpairs CpuBackend::eigh(const Tensor& gram) {
   const auto n = static_cast<int>(gram.extent(1));
   Eigenpairs result{allocate({gram.extent(0), n}, DType::float64), allocate(gram.shape(), gram.dtype())};
   with_wide_type(gram.dtype(), [&]<typename T>(T) {
-    for_each_matrix(monitor(), gram, [&](Index entry) {
+    for_each_matrix(monitor(), gram, 384, [&](Index entry) {
       const T* g = gram.data<T>() + entry * n * n;
       std::vector<T> work(g, g + Index{n} * n);
       double* values = result.values.data<double>() + entry * n;
@@ -108,7 +108,7 @@ SingularTriplets CpuBackend::svd(const Tensor& matrices) {
   SingularTriplets result{allocate({batch, m, m}, matrices.dtype()), allocate({batch, m}, DType::float64),
                           allocate(matrices.shape(), matrices.dtype())};
   with_wide_type(matrices.dtype(), [&]<typename T>(T) {
-    for_each_matrix(monitor(), matrices, [&](Index entry) {
+    for_each_matrix(monitor(), matrices, 384, [&](Index entry) {
       const T* a = matrices.data<T>() + entry * m * n;
       T* u = result.u.data<T>() + entry * m * m;
       double* s = result.s.data<double>() + entry * m;

@@ -10,6 +10,12 @@ add_library(tenfold_cuda MODULE
   kernels/cores.cu kernels/elementwise.cu kernels/jacobi.cu kernels/mix_rows.cu
   kernels/product.cu kernels/projection.cu kernels/reduce.cu kernels/short_gram.cu kernels/sketch.cu)
 target_link_libraries(tenfold_cuda PRIVATE tenfold tenfold_backend_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver)
+# Hopper's fastest products exist only in code built for it alone, so that takes the place of plain sm_90.
+set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+list(TRANSFORM architectures REPLACE "^native$" "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+list(TRANSFORM architectures REPLACE "^90$" "90-real;90-virtual")
+string(REPLACE "90-real" "90a-real" architectures "${architectures}")
+set_target_properties(tenfold_cuda PROPERTIES CUDA_ARCHITECTURES "${architectures}")
 # The standard is given as a flag because CMake before 3.25.2 does not know that nvcc has C++20.
 target_compile_options(tenfold_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr>")
 

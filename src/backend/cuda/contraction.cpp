@@ -36,8 +36,12 @@ bool CudaBackend::try_cublas(const ContractionPlan& plan) {
 
 void CudaBackend::contract(const ContractionPlan& plan) {
   if (plan.entrywise) return kernels::contract_entries(queue_, plan);
-  const bool bound_by_arithmetic = plan.columns.size >= 48 && plan.terms.size >= 32;
-  if (plan.dtype == DType::float32 || !bound_by_arithmetic || !try_cublas(plan)) kernels::contract_tiles(queue_, plan);
+  // Under some 96 terms, splitting would lose more than a plain sum does.
+  const bool split = plan.dtype == DType::float32 && plan.columns.size > 16 && plan.rows.size > 32 &&
+                     plan.terms.size >= 96 && gpu_.splits_products();
+  // cuBLAS is faster where arithmetic is the limit, and on matrices far smaller than our tiles.
+  const bool suits_cublas = (plan.columns.size >= 32 && plan.terms.size >= 32) || plan.rows.size <= 32;
+  if (split || !suits_cublas || !try_cublas(plan)) kernels::contract_tiles(queue_, plan, split);
 }
 
 }  // namespace tenfold::cuda

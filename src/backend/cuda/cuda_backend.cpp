@@ -13,10 +13,12 @@ CudaBackend::CudaBackend(Device device, void* stream, Monitor& monitor)
       gpu_(Gpu::get(device.index)),
       stream_(static_cast<cudaStream_t>(stream)),
       toolbox_(gpu_.borrow_toolbox()),
-      queue_{*this, stream_, gpu_.multiprocessors(), gpu_.shared_memory()} {}
+      queue_{*this, stream_, gpu_.multiprocessors(), gpu_.shared_memory()} {
+  toolbox_->follow_earlier_work(stream_);
+}
 
 CudaBackend::~CudaBackend() {
-  cudaStreamSynchronize(stream_);
+  if (waits_) cudaStreamSynchronize(stream_);
   *running_ = false;
   gpu_.return_toolbox(std::move(toolbox_));
   gpu_.trim();
@@ -38,6 +40,11 @@ Tensor CudaBackend::allocate(const Shape& shape, DType dtype) {
 }
 
 void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its work"); }
+
+void CudaBackend::leave_running() {
+  toolbox_->mark_busy(stream_);
+  waits_ = false;
+}
 
 void CudaBackend::copy(const Tensor& from, const Tensor& to) { kernels::copy(queue_, from, to); }
 

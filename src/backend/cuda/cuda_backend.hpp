@@ -17,6 +17,7 @@ class CudaBackend final : public Backend {
 
   Tensor allocate(const Shape& shape, DType dtype) override;
   void synchronize() override;
+  void leave_running() override;
   void upload(const Tensor& host, const Tensor& to, const Arrival& arrived) override;
   void download(const Tensor& from, const Tensor& host) override;
   void copy(const Tensor& from, const Tensor& to) override;
@@ -60,6 +61,7 @@ class CudaBackend final : public Backend {
   cudaStream_t stream_;
   std::unique_ptr<Toolbox> toolbox_;
   kernels::Queue queue_;
+  bool waits_ = true;
 
   /// Whether the call is still running, and so whether its stream still orders every use of its memory.
   std::shared_ptr<std::atomic<bool>> running_ = std::make_shared<std::atomic<bool>>(true);

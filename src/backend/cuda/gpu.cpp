@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 
+#include "backend/cuda/kernels/kernels.hpp"
 #include "core/text.hpp"
 
 namespace tenfold::cuda {
@@ -43,6 +44,15 @@ cusolverDnHandle_t Toolbox::solver(cudaStream_t stream) {
   return solver_;
 }
 
+void Toolbox::mark_busy(cudaStream_t stream) {
+  if (last_use_ == nullptr) check(cudaEventCreateWithFlags(&last_use_, cudaEventDisableTiming), "create an event");
+  check(cudaEventRecord(last_use_, stream), "record an event");
+}
+
+void Toolbox::follow_earlier_work(cudaStream_t stream) const {
+  if (last_use_ != nullptr) check(cudaStreamWaitEvent(stream, last_use_), "wait for earlier work");
+}
+
 void* Toolbox::mailbox() {
   if (mailbox_ == nullptr) mailbox_ = pinned(mailbox_bytes);
   return mailbox_;
@@ -60,7 +70,7 @@ Staging& Toolbox::staging() {
   return staging_;
 }
 
-Gpu::Gpu(int index) : index_(index) {
+Gpu::Gpu(int index) : index_(index), splits_products_(kernels::can_split_products()) {
   check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, index), "describe the GPU");
   check(cudaDeviceGetAttribute(&shared_memory_, cudaDevAttrMaxSharedMemoryPerBlockOptin, index), "describe the GPU");
   std::size_t free_memory = 0;
@@ -84,7 +94,10 @@ void Gpu::release_workspaces() {
   for (const auto& [index, gpu] : registry) {
     const CurrentDevice current(index);
     const std::scoped_lock idle(gpu->mutex_);
-    for (const auto& toolbox : gpu->toolboxes_) toolbox->blocks().clear(nullptr);
+    for (const auto& toolbox : gpu->toolboxes_) {
+      toolbox->follow_earlier_work(nullptr);
+      toolbox->blocks().clear(nullptr);
+    }
     check(cudaDeviceSynchronize(), "finish its work");
     check(cudaMemPoolTrimTo(gpu->pool_, 0), "release memory");
   }

@@ -42,6 +42,10 @@ class Toolbox {
   Staging& staging();
   BlockCache& blocks() { return blocks_; }
 
+  /// Notes that work on the stream still uses the toolbox, and orders the next call's stream after it.
+  void mark_busy(cudaStream_t stream);
+  void follow_earlier_work(cudaStream_t stream) const;
+
   /// Pinned memory that kernels write small results to, which spares the copy engine's latency.
   void* mailbox();
   static constexpr Index mailbox_bytes = Index{64} << 10U;
@@ -52,6 +56,7 @@ class Toolbox {
   Staging staging_;
   BlockCache blocks_;
   void* mailbox_ = nullptr;
+  cudaEvent_t last_use_ = nullptr;
 };
 
 /// One GPU's state. It lasts as long as the process, since results may outlive any other owner.
@@ -65,6 +70,7 @@ class Gpu {
 
   int multiprocessors() const { return multiprocessors_; }
   int shared_memory() const { return shared_memory_; }
+  bool splits_products() const { return splits_products_; }
 
   /// Stream-ordered, from a pool that keeps freed memory for the next call.
   void* allocate(Index bytes, cudaStream_t stream);
@@ -81,6 +87,7 @@ class Gpu {
   int index_;
   int multiprocessors_ = 0;
   int shared_memory_ = 0;
+  bool splits_products_;
   std::size_t total_memory_ = 0;
   cudaMemPool_t pool_ = nullptr;
   std::mutex mutex_;

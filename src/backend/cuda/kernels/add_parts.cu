@@ -14,7 +14,7 @@ __global__ void add_in_order(const T* partial, unsigned parts, Output out, bool 
   const bool computed = matrix < out.to.count && (!hermitian || column <= row);
   T sum{};
   if (computed) {
-#pragma unroll 4
+#pragma unroll 16
     for (unsigned part = threadIdx.x % Ways; part < parts; part += Ways) {
       sum = sum + partial[(matrix * parts + part) * size + element % size];
     }

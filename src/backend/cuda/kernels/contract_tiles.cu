@@ -1,200 +1,250 @@
 // A contraction on the tensor cores with no transposed copy: each block gathers its tiles from where they lie.
-
-#include <bit>
+// Blocks stay resident, and load the next job's tiles while they finish the last one's.
 
 #include "backend/cuda/kernels/contraction.cuh"
-#include "backend/cuda/kernels/gathered_tile.cuh"
-#include "backend/cuda/kernels/mma.cuh"
+#include "backend/cuda/kernels/tile_arithmetic.cuh"
 
 namespace tenfold::cuda::kernels {
 namespace {
 
 using Plan = ContractionPlan;
 
-/// Products in double precision.
-template <typename T>
-struct WideTerms {
-  using Element = T;
-  using Sum = Wide<T>;
-  static constexpr int depth = 8;
+constexpr int threads = 256;
+constexpr int stages = 3;
 
-  template <int Strips>
-  static __device__ void add(Sum (&sums)[2][Strips][4], const LaneView<T>& a, const LaneView<T>& b, int k) {
-    Sum rows[2][4];
-#pragma unroll
-    for (int i = 0; i < 8; ++i) rows[i / 4][i % 4] = widen(a(i / 4 * 16 + i % 2 * 8, k + (i & 2) * 2));
-#pragma unroll
-    for (int strip = 0; strip < Strips; ++strip) {
-      const Sum columns[] = {widen(b(8 * strip, k)), widen(b(8 * strip, k + 4))};
-      mma(sums[0][strip], rows[0], columns);
-      mma(sums[1][strip], rows[1], columns);
-    }
-  }
-};
-
-/// Each float is the sum of two of 11 bits, and three products leave out only low · low. Unlike halves they keep a
-/// float's range, so an entry's accuracy does not depend on its neighbours' size.
-struct SplitTerms {
-  using Element = float;
-  using Sum = float;
-  static constexpr int depth = 16;
-
-  static __device__ void split(float value, float& high, float& low) {
-    high = __uint_as_float((__float_as_uint(value) + 0x1000U) & 0xffffe000U);
-    low = value - high;
-  }
-
-  /// Tensor cores round toward zero. So they sum few terms, the large ones last, and ordinary additions do the rest.
-  template <int Strips>
-  static __device__ void add(float (&sums)[2][Strips][4], const LaneView<float>& a, const LaneView<float>& b, int k) {
-    float a_high[2][2][4];
-    float a_low[2][2][4];
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int band = i / 8;
-      const int chunk = i / 4 % 2;
-      split(a(16 * band + i % 2 * 8, k + 8 * chunk + (i & 2) * 2), a_high[band][chunk][i % 4],
-            a_low[band][chunk][i % 4]);
-    }
-#pragma unroll
-    for (int strip = 0; strip < Strips; ++strip) {
-      float b_high[2][2];
-      float b_low[2][2];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) split(b(8 * strip, k + 4 * i), b_high[i / 2][i % 2], b_low[i / 2][i % 2]);
-      float inner[2][4] = {};
-#pragma unroll
-      for (int i = 0; i < 12; ++i) {
-        const int band = i % 2;
-        const int chunk = i / 2 % 2;
-        mma(inner[band], (i / 4 == 0 ? a_low : a_high)[band][chunk], (i / 4 == 1 ? b_low : b_high)[chunk]);
-      }
-#pragma unroll
-      for (int i = 0; i < 8; ++i) sums[i / 4][strip][i % 4] += inner[i / 4][i % 4];
-    }
-  }
-};
-
-/// `Down` × `Across` warps, each with 32 rows and `Strips` strips of 8 columns.
-template <typename Terms, int Down, int Across, int Strips>
-struct Layout {
-  using T = Terms::Element;
-  static constexpr int threads = 32 * Down * Across;
-  static constexpr int rows = 32 * Down;
-  static constexpr int columns = 8 * Strips * Across;
-  static constexpr int loaded_columns = std::bit_ceil(unsigned{columns});
-  static constexpr int depth = 128 / sizeof(T);
-  using Left = GatheredTile<T, rows, depth, threads>;
-  using Right = GatheredTile<T, loaded_columns, depth, threads>;
-  static constexpr int stage_bytes = Left::bytes + Right::bytes;
-  static constexpr int stages = columns >= 48 && threads == 128 ? 2 : 3;
-
-  /// Blocks per multiprocessor, as far as registers go.
-  static constexpr int sum_bytes = Strips * sizeof(typename Terms::Sum);
-  static constexpr int resident = (sum_bytes <= 16 ? 512 : sum_bytes <= 32 ? 384 : 256) / threads;
-};
-
+/// A job is one part of the sums of one tile. They are numbered by (matrix, part, row, column).
 struct Problem {
   Sums sums;
   Reading a, b;
   bool paired_out;
-  unsigned tiles_across, tiles;
+  Divisor tiles_across, tiles_down, parts;
+  unsigned jobs;
+
+  /// For each job.
+  int steps;
 };
 
-/// Splitting turns infinity into NaN, so such an entry is summed again plainly.
-__device__ __noinline__ float plain_sum(const Plan& plan, Index a, Index b, Index first, Index count) {
-  return static_cast<float>(sum_terms<float>(plan, {a, b}, {first, count}));
+/// How many of a group's indices fall in the tile of `size` that starts at `first`.
+__device__ int inside(const Plan::Group& group, Index first, int size) {
+  return static_cast<int>(min(Index{size}, group.size - first));
 }
 
-template <typename Terms, int Down, int Across, int Strips>
-__global__ void __launch_bounds__(32 * Down * Across, Layout<Terms, Down, Across, Strips>::resident)
-    multiply_gathered(const __grid_constant__ Plan plan, const __grid_constant__ Problem problem) {
-  using L = Layout<Terms, Down, Across, Strips>;
-  using T = Terms::Element;
-  extern __shared__ __align__(16) std::byte shared[];
-  __shared__ Index a_rows[L::rows], out_rows[L::rows], b_columns[L::loaded_columns], out_columns[L::loaded_columns];
-  __shared__ Index a_terms[2][L::depth], b_terms[2][L::depth];
+/// Where a job's rows, and then its columns, lie in the operands and in the result.
+template <int Lines>
+struct Job {
+  Index inputs[Lines];
+  Index outputs[Lines];
+  int rows, columns;
+  unsigned part;
+};
 
-  const unsigned tile = blockIdx.x % problem.tiles;
-  const unsigned part = blockIdx.x / problem.tiles % problem.sums.parts;
-  const Plan::Offsets entry = plan.offsets(plan.batch, blockIdx.x / problem.tiles / problem.sums.parts);
-  const Index first_row = Index{tile / problem.tiles_across} * L::rows;
-  const Index first_column = Index{tile % problem.tiles_across} * L::columns;
-  const auto rows = static_cast<int>(min(Index{L::rows}, plan.rows.size - first_row));
-  const auto columns = static_cast<int>(min(Index{L::columns}, plan.columns.size - first_column));
-  const Range steps = problem.sums.share(part, ceil_div(plan.terms.size, L::depth));
-  const Index first_term = steps.start * L::depth;
-  const Index terms = min(steps.count * L::depth, plan.terms.size - first_term);
+/// The warps stand `Across` wide.
+template <typename Product, int Across>
+struct Layout {
+  using T = Product::Element;
+  static constexpr int down = threads / 32 / Across;
+  static constexpr int rows = 16 * Product::bands * down;
+  static constexpr int columns = 8 * Product::strips * Across;
+  static constexpr int depth = 128 / sizeof(T);
+  using Left = GatheredTile<T, rows, depth, threads>;
+  using Right = GatheredTile<T, columns, depth, threads>;
 
-  // Indices past an edge read index 0.
-  if (const int i = threadIdx.x; i < L::rows) {
-    const Plan::Offsets row = plan.offsets(plan.rows, i < rows ? first_row + i : 0);
-    a_rows[i] = entry.a + row.a;
-    out_rows[i] = entry.out + row.out;
-  }
-  if (const int i = L::threads - 1 - threadIdx.x; i < L::loaded_columns) {
-    const Plan::Offsets column = plan.offsets(plan.columns, i < columns ? first_column + i : 0);
-    b_columns[i] = entry.b + column.b;
-    out_columns[i] = column.out;
-  }
-  const auto find_terms = [&](Index step) {
-    const int i = threadIdx.x % 32;
-    if (threadIdx.x / 32 != step % 4 || i >= L::depth) return;
-    const Index term = step * L::depth + i;
-    const Plan::Offsets offsets = plan.offsets(plan.terms, term < terms ? first_term + term : 0);
-    a_terms[step % 2][i] = offsets.a;
-    b_terms[step % 2][i] = offsets.b;
+  struct Stage {
+    alignas(16) std::byte left[Left::bytes];
+    alignas(16) std::byte right[Right::bytes];
   };
-  const auto depth_of = [&](Index step) { return static_cast<int>(min(Index{L::depth}, terms - step * L::depth)); };
-  find_terms(0);
 
-  const int warp_row = threadIdx.x / 32 % Down * 32;
-  const int warp_column = threadIdx.x / 32 / Down * 8 * Strips;
-  typename Terms::Sum sums[2][Strips][4] = {};
-  int loading = 0;
-  for (Index step = 1 - L::stages; step < steps.count; ++step) {
-    await_copies<L::stages - 2>();
-    __syncthreads();
-    if (const Index next = step + L::stages - 1; next < steps.count) {
-      std::byte* stage = shared + loading * L::stage_bytes;
-      L::Left::load(stage, static_cast<const T*>(plan.a), problem.a, a_rows, a_terms[next % 2], depth_of(next));
-      L::Right::load(stage + L::Left::bytes, static_cast<const T*>(plan.b), problem.b, b_columns, b_terms[next % 2],
-                     depth_of(next));
-      find_terms(next + 1);
+  struct Shared {
+    Stage tiles[stages];
+    alignas(16) std::byte scratch[Product::scratch_bytes + 16];
+
+    /// Rings, since the loader may be a job ahead for each stage.
+    Job<rows + columns> jobs[stages + 1];
+    Index a_terms[2][depth];
+    Index b_terms[2][depth];
+  };
+};
+
+/// Goes through the steps of a block's jobs, ahead of the arithmetic.
+template <typename Product, typename L>
+class Loader {
+ public:
+  __device__ Loader(const Plan& plan, const Problem& problem, L::Shared& shared)
+      : plan_(plan), problem_(problem), shared_(shared) {}
+
+  __device__ void load(L::Stage& stage) const {
+    if (number_ < problem_.jobs) {
+      const auto& job = shared_.jobs[job_slot_];
+      const int terms = inside(plan_.terms, first_term_, L::depth);
+      const int padded = max(Product::chunk, (terms + Product::chunk - 1) & -Product::chunk);
+      L::Left::load(stage.left, plan_.a, problem_.a, {job.inputs, job.rows, job.rows},
+                    {shared_.a_terms[terms_slot_], terms, padded});
+      L::Right::load(stage.right, plan_.b, problem_.b, {job.inputs + L::rows, job.columns, job.columns},
+                     {shared_.b_terms[terms_slot_], terms, padded});
     }
     commit_copies();
-    loading = loading + 1 == L::stages ? 0 : loading + 1;  // now the oldest stage, which has arrived
-    if (step < 0 || warp_row >= rows || warp_column >= columns) continue;
-
-    const std::byte* stage = shared + loading * L::stage_bytes;
-    const LaneView<T> a = L::Left::view(stage, problem.a, warp_row);
-    const LaneView<T> b = L::Right::view(stage + L::Left::bytes, problem.b, warp_column);
-#pragma unroll 1
-    for (int k = 0, depth = depth_of(step); k < depth; k += Terms::depth) Terms::add(sums, a, b, k);
   }
 
+  /// Tabulates the offsets for the next load, which must follow a barrier. Indices past an edge take those of index 0.
+  __device__ void advance() {
+    first_term_ += L::depth;
+    if (--steps_left_ <= 0) {
+      if (steps_left_ == 0) number_ += gridDim.x;
+      steps_left_ = problem_.steps;
+      if (number_ < problem_.jobs) begin_job();
+    }
+    terms_slot_ ^= 1;
+    if (const int i = threads - 1 - threadIdx.x; i < L::depth) {
+      const Plan::Offsets term = plan_.offsets(plan_.terms, first_term_ + i < plan_.terms.size ? first_term_ + i : 0);
+      shared_.a_terms[terms_slot_][i] = term.a;
+      shared_.b_terms[terms_slot_][i] = term.b;
+    }
+  }
+
+ private:
+  __device__ void begin_job() {
+    Index matrix = number_;
+    const Index first_column = problem_.tiles_across.split(matrix) * L::columns;
+    const Index first_row = problem_.tiles_down.split(matrix) * L::rows;
+    const Index part = problem_.parts.split(matrix);
+    first_term_ = part * problem_.steps * L::depth;
+    job_slot_ = (job_slot_ + 1) % (stages + 1);
+    auto& job = shared_.jobs[job_slot_];
+    const int i = threadIdx.x;
+    if (i >= L::rows + L::columns) return;
+    const Plan::Offsets entry = plan_.offsets(plan_.batch, matrix);
+    if (i < L::rows) {
+      const Plan::Offsets row = plan_.offsets(plan_.rows, first_row + i < plan_.rows.size ? first_row + i : 0);
+      job.inputs[i] = entry.a + row.a;
+      job.outputs[i] = entry.out + row.out;
+      return;
+    }
+    const Index index = first_column + i - L::rows;
+    const Plan::Offsets column = plan_.offsets(plan_.columns, index < plan_.columns.size ? index : 0);
+    job.inputs[i] = entry.b + column.b;
+    job.outputs[i] = column.out;
+    if (i > L::rows) return;
+    job.rows = inside(plan_.rows, first_row, L::rows);
+    job.columns = inside(plan_.columns, first_column, L::columns);
+    job.part = static_cast<unsigned>(part);
+  }
+
+  const Plan& plan_;
+  const Problem& problem_;
+  L::Shared& shared_;
+  unsigned number_ = blockIdx.x;
+  int steps_left_ = 0;
+  Index first_term_ = 0;
+  unsigned job_slot_ = stages;
+  int terms_slot_ = 0;
+};
+
+/// Stores a thread's sums, of which the first is at the given row and column of the tile.
+template <typename Product, typename L>
+__device__ void store_sums(const typename Product::Sum (&sums)[Product::bands][Product::strips][4], const Plan& plan,
+                           const Problem& problem, const Job<L::rows + L::columns>& job, int first_row,
+                           int first_column) {
+  using T = Product::Element;
+  struct alignas(std::min<int>(16, 2 * sizeof(T))) Pair {
+    T first, second;
+  };
+  const auto each_pair = [&](const auto& store) {
+    Index rows[2 * Product::bands];
 #pragma unroll
-  for (int i = 0; i < 4 * Strips; ++i) {
-    const int row = warp_row + i / Strips * 8 + threadIdx.x % 32 / 4;
-    const int column = warp_column + i % Strips * 8 + threadIdx.x % 4 * 2;
-    if (row >= rows || column >= columns) continue;
-    struct alignas(std::min<int>(16, 2 * sizeof(T))) Pair {
-      T first, second;
-    };
-    auto* pair = &sums[i / Strips / 2][i % Strips][i / Strips % 2 * 2];
-    if constexpr (std::is_same_v<Terms, SplitTerms>) {
+    for (int i = 0; i < 2 * Product::bands; ++i) rows[i] = job.outputs[first_row + 8 * i];
 #pragma unroll
-      for (int j = 0; j < 2; ++j) {
-        if (!isfinite(pair[j])) pair[j] = plain_sum(plan, a_rows[row], b_columns[column + j], first_term, terms);
+    for (int strip = 0; strip < Product::strips; ++strip) {
+      const int column = first_column + 8 * strip;
+      const Index offset = job.outputs[L::rows + column];
+      const Index next = job.outputs[L::rows + column + 1] - offset;
+#pragma unroll
+      for (int i = 0; i < 2 * Product::bands; ++i) {
+        const auto* pair = &sums[i / 2][strip][i % 2 * 2];
+        if (first_row + 8 * i < job.rows && column < job.columns) {
+          store(rows[i] + offset, column + 1 < job.columns ? next : 0, pair[0], pair[1]);
+        }
       }
     }
-    const Index offset = out_rows[row] + out_columns[column];
-    if (problem.paired_out) {
-      *reinterpret_cast<Pair*>(static_cast<T*>(plan.out) + offset) = {convert<T>(pair[0]), convert<T>(pair[1])};
-      continue;
+  };
+  const auto store_singly = [&]<typename To>(To* out) {
+    each_pair([&](Index offset, Index next, auto first, auto second) {
+      out[offset] = convert<To>(first);
+      if (next != 0) out[offset + next] = convert<To>(second);
+    });
+  };
+  T* out = static_cast<T*>(plan.out);
+  if (problem.paired_out) {
+    each_pair([&](Index offset, Index, auto first, auto second) {
+      *reinterpret_cast<Pair*>(out + offset) = {convert<T>(first), convert<T>(second)};
+    });
+  } else if (problem.sums.parts == 1) {
+    store_singly(out);
+  } else {
+    store_singly(static_cast<Wide<T>*>(problem.sums.partial) + job.part * problem.sums.size);
+  }
+
+  // Splitting turns infinity into NaN, so such an entry is summed again plainly.
+  if constexpr (!Product::exact_on_infinity) {
+    float total = 0;
+#pragma unroll
+    for (int i = 0; i < 4 * Product::strips; ++i) total += sums[0][i / 4][i % 4];
+    if (isfinite(total)) return;
+    unsigned spoiled = 0;
+#pragma unroll
+    for (int i = 0; i < 4 * Product::strips; ++i) spoiled |= isfinite(sums[0][i / 4][i % 4]) ? 0U : 1U << i;
+    for (; spoiled != 0; spoiled &= spoiled - 1) {
+      const int i = __ffs(spoiled) - 1;
+      const int row = first_row + (i & 2) * 4;
+      const int column = first_column + i / 4 * 8 + i % 2;
+      if (row >= job.rows || column >= job.columns) continue;
+      const Plan::Offsets origin{job.inputs[row], job.inputs[L::rows + column]};
+      const Index length = Index{problem.steps} * L::depth;
+      const Range terms{job.part * length, min(length, plan.terms.size - job.part * length)};
+      problem.sums.store<T>(plan, job.part, job.outputs[row] + job.outputs[L::rows + column],
+                            sum_terms<T>(plan, origin, terms));
     }
-    problem.sums.store<T>(plan, part, offset, pair[0]);
-    if (column + 1 < columns) problem.sums.store<T>(plan, part, out_rows[row] + out_columns[column + 1], pair[1]);
+  }
+}
+
+template <typename Product, int Across>
+__global__ void __launch_bounds__(threads, Product::resident)
+    multiply_gathered(const __grid_constant__ Plan plan, const __grid_constant__ Problem problem) {
+  if constexpr (Product::compiled) {
+    using L = Layout<Product, Across>;
+    extern __shared__ __align__(16) std::byte memory[];
+    auto& shared = *reinterpret_cast<L::Shared*>(memory);
+    const int warp_row = threadIdx.x / 32 % L::down * 16 * Product::bands;
+    const int warp_column = threadIdx.x / 32 / L::down * 8 * Product::strips;
+
+    Loader<Product, L> loader(plan, problem, shared);
+#pragma unroll 1
+    for (int stage = 0;; ++stage) {
+      loader.advance();
+      if (stage == stages - 1) break;
+      __syncthreads();
+      loader.load(shared.tiles[stage]);
+    }
+    int free = stages - 1;
+    for (unsigned number = blockIdx.x, done = 0; number < problem.jobs; number += gridDim.x, ++done) {
+      const auto& job = shared.jobs[done % (stages + 1)];
+      const bool idle = warp_row >= job.rows || warp_column >= job.columns;
+      Index term = idle ? plan.terms.size : Index{job.part} * problem.steps * L::depth;
+      typename Product::Sum sums[Product::bands][Product::strips][4] = {};
+#pragma unroll 1
+      for (int step = 0; step < problem.steps; ++step, term += L::depth) {
+        await_copies<stages - 2>();
+        __syncthreads();
+        const int oldest = free + 1 == stages ? 0 : free + 1;
+        Product::add(sums, L::Left::view(shared.tiles[oldest].left, problem.a, warp_row),
+                     L::Right::view(shared.tiles[oldest].right, problem.b, warp_column),
+                     term < plan.terms.size ? inside(plan.terms, term, L::depth) : 0, shared.scratch,
+                     [&] { loader.load(shared.tiles[free]); });
+        loader.advance();
+        free = oldest;
+      }
+      store_sums<Product, L>(sums, plan, problem, job, warp_row + threadIdx.x % 32 / 4,
+                             warp_column + threadIdx.x % 4 * 2);
+    }
   }
 }
 
@@ -205,56 +255,57 @@ Reading reading_of(const Plan& plan, const Plan::Group& lines, Plan::Member oper
   return {plan.cache_lines(plan.terms, operand) < plan.cache_lines(lines, operand), false};
 }
 
-template <typename Terms, int Down, int Across, int Strips>
+template <typename Product, int Across>
 void run(const Queue& queue, const Plan& plan) {
-  using L = Layout<Terms, Down, Across, Strips>;
+  using L = Layout<Product, Across>;
+  constexpr int shared_bytes = sizeof(typename L::Shared);
+  const Index tiles_down = ceil_div(plan.rows.size, L::rows);
   const Index tiles_across = ceil_div(plan.columns.size, L::columns);
-  const Index tiles = tiles_across * ceil_div(plan.rows.size, L::rows);
+  const Index tiles = plan.batch.size * tiles_down * tiles_across;
   const Index steps = ceil_div(plan.terms.size, L::depth);
-  const Index resident =
-      std::min(L::resident, queue.shared_memory / (L::stages * L::stage_bytes + static_shared_bytes));
-  const Index parts = best_parts(plan.batch.size * tiles, steps, queue.multiprocessors * std::max<Index>(resident, 1));
-  const auto shared_bytes = static_cast<int>(std::min<Index>(L::stages, steps) * L::stage_bytes);
+  const Index slots =
+      queue.multiprocessors * std::clamp(queue.shared_memory / (shared_bytes + 512), 1, Product::resident);
+  const Index parts = best_parts(tiles, steps, slots);
+  if (std::max(tiles * parts, steps / parts) >= INT_MAX)
+    throw InvalidArgument("the contraction is too large for one GPU launch");
   sum_in_parts(queue, plan, parts, [&](const Sums& sums) {
     const Problem problem{.sums = sums,
                           .a = reading_of(plan, plan.rows, &Plan::Offsets::a),
                           .b = reading_of(plan, plan.columns, &Plan::Offsets::b),
                           .paired_out = parts == 1 && plan.has_runs(plan.columns, &Plan::Offsets::out, 2),
-                          .tiles_across = static_cast<unsigned>(tiles_across),
-                          .tiles = static_cast<unsigned>(tiles)};
-    launch(queue, multiply_gathered<Terms, Down, Across, Strips>,
-           {plan.batch.size * tiles * parts, L::threads, shared_bytes}, plan, problem);
+                          .tiles_across = tiles_across,
+                          .tiles_down = tiles_down,
+                          .parts = parts,
+                          .jobs = static_cast<unsigned>(tiles * parts),
+                          .steps = static_cast<int>(ceil_div(steps, parts))};
+    launch(queue, multiply_gathered<Product, Across>, {std::min(tiles * parts, slots), threads, shared_bytes}, plan,
+           problem);
   });
-}
-
-/// Whether tiles of 128 rows would be half empty, or too few to fill the GPU.
-bool wants_short_tiles(const Queue& queue, const Plan& plan) {
-  const Index tiles = plan.batch.size * ceil_div(plan.rows.size, 128) * ceil_div(plan.columns.size, 64);
-  return plan.rows.size <= 64 || tiles * ceil_div(plan.terms.size, 256) < queue.multiprocessors;
-}
-
-void contract_split(const Queue& queue, const Plan& plan) {
-  const Index columns = plan.columns.size;
-  if (columns <= 32) return run<SplitTerms, 4, 1, 4>(queue, plan);
-  if (wants_short_tiles(queue, plan)) return run<SplitTerms, 2, 2, 4>(queue, plan);
-  if (round_up(columns, 48) < round_up(columns, 64) && columns < 256) return run<SplitTerms, 4, 1, 6>(queue, plan);
-  if (round_up(columns, 64) < round_up(columns, 128) && columns < 512) return run<SplitTerms, 4, 1, 8>(queue, plan);
-  run<SplitTerms, 4, 2, 8>(queue, plan);
 }
 
 }  // namespace
 
-void contract_tiles(const Queue& queue, const ContractionPlan& plan) {
-  // Under some 48 terms, splitting would lose more than a plain sum does.
+bool can_split_products() {
+  // Where the instructions are missing the kernel is empty, and has too few registers for its sums.
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, multiply_gathered<SplitProduct<8>, 1>), "describe a kernel");
+  return attributes.numRegs > 64;
+}
+
+void contract_tiles(const Queue& queue, const ContractionPlan& plan, bool split) {
   const Index columns = plan.columns.size;
-  if (plan.dtype == DType::float32 && columns > 16 && plan.terms.size >= 48) return contract_split(queue, plan);
+  const bool short_tiles = plan.rows.size <= 64;
+  if (split) return columns <= 32 ? run<SplitProduct<4>, 1>(queue, plan) : run<SplitProduct<8>, 1>(queue, plan);
   with_type(plan.dtype, [&](auto element) {
     using T = decltype(element);
-    if (columns <= 16) return run<WideTerms<T>, 4, 1, 2>(queue, plan);
+    if (columns <= 16) return run<WideProduct<T, 1, 2>, 1>(queue, plan);
+    if (columns <= 32) return run<WideProduct<T, 1, 4>, 1>(queue, plan);
     if constexpr (!complex_type<T>) {
-      if (columns > 32 && !wants_short_tiles(queue, plan)) return run<WideTerms<T>, 4, 1, 8>(queue, plan);
+      const Index tiles = plan.batch.size * ceil_div(plan.rows.size, 128) * ceil_div(columns, 64);
+      const bool fills_gpu = tiles * ceil_div(plan.terms.size, 256) >= queue.multiprocessors;
+      if (!short_tiles && fills_gpu) return run<WideProduct<T, 2, 4>, 2>(queue, plan);
     }
-    columns <= 32 ? run<WideTerms<T>, 4, 1, 4>(queue, plan) : run<WideTerms<T>, 2, 2, 4>(queue, plan);
+    run<WideProduct<T, 1, 4>, 2>(queue, plan);
   });
 }
 

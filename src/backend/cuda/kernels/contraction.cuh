@@ -15,12 +15,6 @@ struct Sums {
     }
   }
 
-  /// The share of `count` steps or terms that one part takes.
-  __device__ Range share(unsigned part, Index count) const {
-    const Index each = parts == 1 ? count : quotient(count + parts - 1, parts);
-    return {part * each, max(Index{0}, min(each, count - part * each))};
-  }
-
   void* partial;
   Index size;
   unsigned parts;
@@ -43,9 +37,9 @@ __device__ Wide<T> sum_terms(const ContractionPlan& plan, const ContractionPlan:
   Wide<T> sum{};
   const Index end = terms.start + terms.count;
   for (Index term = terms.start; term < end;) {
-    const ContractionPlan::Mode fastest =
-        plan.terms.count == 0 ? ContractionPlan::Mode{} : plan.modes[plan.terms.first];
-    const Index stop = plan.terms.count <= 1 ? end : min(end, (quotient(term, fastest.extent) + 1) * fastest.extent);
+    const ContractionPlan::Mode fastest = plan.fastest(plan.terms);
+    Index outer = term;
+    const Index stop = min(end, term + fastest.extent - fastest.extent.split(outer));
     ContractionPlan::Offsets at = plan.offsets(plan.terms, term);
 #pragma unroll 8
     for (; term < stop; term += terms.step) {

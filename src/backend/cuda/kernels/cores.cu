@@ -33,8 +33,8 @@ __global__ void find_exponents(ScaledRows core, int parts, double* exponents) {
 template <typename R>
 __global__ void rescale_parts(ScaledRows core, int parts, const double* exponents, double* out) {
   for (Index i = thread_index(); i < core.rows * core.columns; i += thread_count()) {
-    const Index row = quotient(i, core.columns);
-    const Index column = i - row * core.columns;
+    Index row = i;
+    const Index column = core.columns.split(row);
     const double exponent = core.row_exponent(row) + (core.column_exponent(column) - exponents[column]);
     for (Index part = i * parts; part < (i + 1) * parts; ++part) {
       out[part] = times_power_of_two(static_cast<const R*>(core.data)[part], exponent);
@@ -43,11 +43,12 @@ __global__ void rescale_parts(ScaledRows core, int parts, const double* exponent
 }
 
 template <typename T>
-__global__ void weigh_slices(const T* core, Index terms, Index extent, Index width, const double* indices,
+__global__ void weigh_slices(const T* core, Index terms, Index extent, Divisor width, const double* indices,
                              const Wide<T>* weights, Index size, Wide<T>* out) {
   for (Index i = thread_index(); i < size; i += thread_count()) {
-    const Index point = quotient(i, width);
-    const T* column = core + (static_cast<Index>(indices[point]) - point) * width + i;
+    Index point = i;
+    const T* column = core + width.split(point);
+    column += static_cast<Index>(indices[point]) * width;
     Wide<T> sum{};
 #pragma unroll 8
     for (Index k = 0; k < terms; ++k) {

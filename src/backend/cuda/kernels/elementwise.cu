@@ -7,14 +7,25 @@ namespace {
 
 template <typename From, typename To>
 __global__ void copy_elements(const From* from, To* to, const __grid_constant__ CopyPlan plan) {
+  constexpr int in_flight = 4;
   const Index count = plan.planes * plan.across.extent * plan.along.extent;
-  for (Index i = thread_index(); i < count; i += thread_count()) {
-    const Index line = i / plan.along.extent;
-    const Index column = i - line * plan.along.extent;
-    const Index row = line % plan.across.extent;
-    const auto plane = plan.plane_offsets(line / plan.across.extent);
-    to[plane.to + row * plan.across.to + column * plan.along.to] =
-        convert<To>(from[plane.from + row * plan.across.from + column * plan.along.from]);
+  for (Index first = thread_index(); first < count; first += in_flight * thread_count()) {
+    From values[in_flight];
+    Index places[in_flight];
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      Index index = first + i * thread_count();
+      if (index >= count) break;
+      const Index column = plan.along.extent.split(index);
+      const Index row = plan.across.extent.split(index);
+      const auto plane = plan.plane_offsets(index);
+      values[i] = from[plane.from + row * plan.across.from + column * plan.along.from];
+      places[i] = plane.to + row * plan.across.to + column * plan.along.to;
+    }
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      if (first + i * thread_count() < count) to[places[i]] = convert<To>(values[i]);
+    }
   }
 }
 
@@ -70,7 +81,13 @@ __global__ void copy_triangle(const T* gram, T* to, Index n, double shift) {
 
 void copy(const Queue& queue, const Tensor& from, const Tensor& to) {
   if (from.size() == 0) return;
-  const CopyPlan plan(from, to);
+  CopyPlan plan(from, to);
+  const bool aligned =
+      (reinterpret_cast<std::uintptr_t>(from.data()) | reinterpret_cast<std::uintptr_t>(to.data())) % 16 == 0;
+  if (from.dtype() == to.dtype() && aligned && plan.try_joining(16 / size_of(to.dtype()))) {
+    return launch(queue, copy_elements<WideComplex, WideComplex>, covering(queue, ceil_div(to.bytes(), 32)),
+                  static_cast<const WideComplex*>(from.data()), static_cast<WideComplex*>(to.data()), plan);
+  }
   with_type(from.dtype(), [&](auto source) {
     using From = decltype(source);
     with_precision<From>(to.dtype(), [&](auto target) {

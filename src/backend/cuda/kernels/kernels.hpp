@@ -41,8 +41,11 @@ bool try_projection(const Queue& queue, const Matrices& a, const Matrices& b, co
 void add_parts(const Queue& queue, const Tensor& partial, const Matrices& out, const ProductOptions& options);
 
 /// The two ways to contract: by tiles on the tensor cores, or one entry at a time.
-void contract_tiles(const Queue& queue, const ContractionPlan& plan);
+void contract_tiles(const Queue& queue, const ContractionPlan& plan, bool split);
 void contract_entries(const Queue& queue, const ContractionPlan& plan);
+
+/// Whether the current GPU, with the code built for it, can `split` a float32 contraction for its fastest tensor cores.
+bool can_split_products();
 
 Tensor look_up(const Queue& queue, const Tensor& core, const Tensor& indices, const Tensor& weights);
 Tensor leading_exponents(const Queue& queue, const ScaledCore& core);

@@ -13,7 +13,7 @@ namespace tenfold::cuda::kernels {
 constexpr unsigned all_lanes = 0xffffffffU;
 
 /// The most shared memory that any kernel declares, beside what it is launched with.
-constexpr int static_shared_bytes = 5120;
+constexpr int static_shared_bytes = 4096;
 
 struct Grid {
   Index blocks;

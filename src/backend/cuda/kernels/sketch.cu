@@ -18,6 +18,7 @@ struct Tiling {
   int lanes_on_rows;
   unsigned tiles_along;
   unsigned tiles;
+  Divisor slab_columns;
 };
 
 template <typename T>
@@ -51,9 +52,9 @@ __global__ void __launch_bounds__(threads, 3)
     const Index offset = bucket - sketch_shift(options.seed, segment, width);
     const Index column = segment * width + (offset < 0 ? offset + width : offset);
     if (column < options.first_column || column >= end) continue;
-    const Index slab = Slabs ? quotient(column - options.first_column, block.columns) : 0;
-    const T* source =
-        from + slab * block.stride + (column - options.first_column - slab * block.columns) * block.column_stride;
+    Index slab = column - options.first_column;
+    const T* source = from + (Slabs ? tiling.slab_columns.split(slab) : slab) * block.column_stride;
+    if (Slabs) source += slab * block.stride;
     T values[rows];
 #pragma unroll
     for (int i = 0; i < rows; ++i, source += row_step) values[i] = i < valid ? *source : T{};
@@ -88,7 +89,7 @@ void sketch(const Queue& queue, const Matrices& block, const Matrices& out, cons
     const auto tiles = static_cast<unsigned>(tiles_along * ceil_div(block.rows, lanes * rows_per_thread<T>));
     const Tensor partial = queue.backend.allocate({out.count * tiles}, DType::float64);
     launch(queue, out.count < block.count ? add_segments<T, true> : add_segments<T, false>, {partial.size(), threads},
-           block, out, Tiling{lanes, tiles_along, tiles}, options, partial.data<double>());
+           block, out, Tiling{lanes, tiles_along, tiles, block.columns}, options, partial.data<double>());
     add_sums(queue, partial, energy);
   });
 }
