@@ -29,7 +29,7 @@ tenfold_layer(backend USES core
   SOURCES call.cpp contraction_plan.cpp copy_plan.cpp registry.cpp cpu/contraction.cpp cpu/cores.cpp
           cpu/elementwise.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp cpu/threads.cpp)
 tenfold_layer(linalg USES backend
-  SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp
+  SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp graded_eigh.cpp
           leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp scaling.cpp source.cpp spectrum.cpp
           subspace_iteration.cpp svd.cpp thin_svd.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
 tenfold_layer(network USES linalg

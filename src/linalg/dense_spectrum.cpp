@@ -1,6 +1,6 @@
 #include "linalg/dense_spectrum.hpp"
 
-#include "backend/conventions.hpp"
+#include "linalg/graded_eigh.hpp"
 #include "linalg/passes.hpp"
 #include "linalg/products.hpp"
 #include "linalg/scaling.hpp"
@@ -32,23 +32,14 @@ Spectrum gram_spectrum(Call& call, const Tensor& gram, double noise) {
 }
 
 // With W from the Gram matrix, the rows of Wᴴ A are nearly orthogonal and of falling size. Rounding then perturbs each
-// entry of their Gram matrix relative to its own two rows, and Cholesky and Jacobi keep that accuracy (Demmel and
-// Veselić 1992). This is a tall-skinny QR made of matrix products alone.
+// entry of their Gram matrix relative to its own two rows, so its small eigenvalues are still there to be found.
+// This is a tall-skinny QR made of matrix products alone.
 Spectrum refined_spectrum(Call& call, Source& source, const Spectrum& coarse) {
-  const Tensor graded = rotated_gram(call, source, coarse.vectors());
-  Tensor vectors;
-  std::vector<double> values;
-  if (source.rows() <= call->jacobi_limit(graded.dtype())) {
-    const Eigenpairs pairs = call->eigh(graded);
-    vectors = pairs.vectors;
-    values = call.read(pairs.values);
-  } else {
-    const SingularTriplets triplets = call->svd(gram_root(call, graded));
-    vectors = triplets.u;
-    values = call.read(triplets.s);
-    for (double& value : values) value = value * value > 2 * cholesky_floor ? value * value : 0;
-  }
-  return {multiply(call, coarse.vectors(), vectors), std::move(values), std::vector<double>(source.batch()), {}};
+  const Eigenpairs pairs = graded_eigh(call, rotated_gram(call, source, coarse.vectors()));
+  return {multiply(call, coarse.vectors(), pairs.vectors),
+          call.read(pairs.values),
+          std::vector<double>(source.batch()),
+          {}};
 }
 
 }  // namespace tenfold::linalg

@@ -44,6 +44,16 @@ def test_matrices(device, dtype, rng, shape, spectrum):
             decompose_and_check(a, device, **limits)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("values", [np.logspace(0, -17, 300), np.repeat([1, 3e-3, 1e-5, 1e-11, 0], 60)])
+def test_spectra_over_the_whole_range_of_double_precision(device, dtype, rng, values):
+    u, v = (np.linalg.qr(gaussian(rng, (extent, 300), dtype))[0] for extent in (300, 1300))
+    a = (u * values) @ v.conj().T
+    check_svd(a, tenfold.svd(a, device=device))
+    for limits in [{"tol": 1e-13}, {"max_rank": 200}]:
+        decompose_and_check(a, device, **limits)
+
+
 @pytest.mark.parametrize("spectrum", ["fast", "power", "flat", "plateau", "floor"])
 @pytest.mark.parametrize("shape", [(70, 17001), (17001, 70)])
 def test_matrices_long_enough_to_sketch(device, dtype, rng, shape, spectrum):
