@@ -144,13 +144,14 @@ class Climber {
   }
 
   /// The node alone, or the window around it with the fewest rows that should shrink the tensor fourfold. A projection
-  /// costs in proportion to the rows that it keeps, so many are worth it only to save gigabytes.
+  /// costs in proportion to the rows that it keeps, so many are worth it only to save a tree gigabytes.
   Group best_group(const Ready& next) const {
     constexpr Index most_rows = 2048;
     const Index own_rows = frontier_.rows(next);
     Group best = lone(next);
     if (own_rows >= 4 * std::min<Index>(budget_.next().max_rank, budget_.next().share ? 16 : own_rows)) return best;
-    const Index most_kept = rest_.bytes() > Index{1} << 31U ? 256 : 64;
+    const bool is_tree = std::ssize(nodes_) > x_.order();
+    const Index most_kept = is_tree && rest_.bytes() > Index{1} << 31U ? 256 : 64;
     const Shape shape = frontier_.shape();
     Index fewest = most_rows + 1;
     for (Index first = next.slots.front(); first >= std::max<Index>(0, next.slots.front() - 8); --first) {
