@@ -27,15 +27,19 @@ endfunction()
 tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
 tenfold_layer(backend USES core
   SOURCES call.cpp contraction_plan.cpp copy_plan.cpp registry.cpp cpu/contraction.cpp cpu/cores.cpp
-          cpu/elementwise.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp cpu/threads.cpp)
+          cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp cpu/threads.cpp)
 tenfold_layer(linalg USES backend
   SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp graded_eigh.cpp
-          leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp scaling.cpp source.cpp spectrum.cpp
-          subspace_iteration.cpp svd.cpp thin_svd.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
+          leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp qr.cpp scaling.cpp source.cpp spectrum.cpp
+          subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
 tenfold_layer(network USES linalg
   SOURCES arithmetic.cpp dot.cpp entries.cpp network.cpp orthogonalize.cpp round.cpp slice.cpp sweep.cpp)
 tenfold_layer(tt USES network SOURCES decompose.cpp matrix.cpp tensor_train.cpp)
 tenfold_layer(ht USES network SOURCES climb.cpp decompose.cpp frontier.cpp tree.cpp tucker.cpp)
+tenfold_layer(tubal USES linalg
+  SOURCES algebra.cpp complete.cpp compress.cpp factorize.cpp fit.cpp long_fourier.cpp slices.cpp truncation.cpp)
+# Vectors pass only between functions that are inlined, so the note on their calling convention does not apply.
+target_compile_options(tenfold_backend PRIVATE -Wno-psabi)
 target_link_libraries(tenfold_backend PRIVATE tenfold_blas OpenMP::OpenMP_CXX)
 
 if(TENFOLD_CUDA)

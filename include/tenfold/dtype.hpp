@@ -19,6 +19,8 @@ constexpr DType widened(DType dtype) { return is_complex(dtype) ? DType::complex
 
 constexpr DType real_part(DType dtype) { return is_wide(dtype) ? DType::float64 : DType::float32; }
 
+constexpr DType complex_of(DType dtype) { return is_wide(dtype) ? DType::complex128 : DType::complex64; }
+
 /// Bytes per element.
 constexpr std::int64_t size_of(DType dtype) {
   return std::int64_t{is_wide(dtype) ? 8 : 4} * (is_complex(dtype) ? 2 : 1);

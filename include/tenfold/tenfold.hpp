@@ -12,4 +12,6 @@
 #include "tenfold/tensor.hpp"
 #include "tenfold/tt.hpp"
 #include "tenfold/tt_matrix.hpp"
+#include "tenfold/tubal.hpp"
+#include "tenfold/tubal_models.hpp"
 #include "tenfold/tucker.hpp"

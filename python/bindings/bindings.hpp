@@ -26,6 +26,16 @@ auto mapped(const Items& items, const Function& function) {
   return results;
 }
 
+using Ranges = std::vector<std::tuple<Index, Index, Index>>;
+
+/// The part that the ranges select, under the shape that NumPy's indexing would give it.
+template <typename Format>
+Tensor shaped_slice(const Format& x, const Ranges& ranges, const Shape& shape, const Context& context) {
+  const auto to_range = [](const auto& range) { return std::make_from_tuple<Range>(range); };
+  return slice(x, mapped(ranges, to_range), context).restrided(shape, {});
+}
+
 void bind_formats(nb::module_& module);
+void bind_tubal(nb::module_& module);
 
 }  // namespace tenfold::python

@@ -5,15 +5,6 @@
 namespace tenfold::python {
 namespace {
 
-using Ranges = std::vector<std::tuple<Index, Index, Index>>;
-
-/// The part that the ranges select, under the shape that NumPy's indexing would give it.
-template <typename Format>
-Tensor shaped_slice(const Format& x, const Ranges& ranges, const Shape& shape, const Context& context) {
-  const auto to_range = [](const auto& range) { return std::make_from_tuple<Range>(range); };
-  return slice(x, mapped(ranges, to_range), context).restrided(shape, {});
-}
-
 template <typename Format>
 nb::class_<Format, Factored> bind_format(nb::module_& module, const char* name) {
   return nb::class_<Format, Factored>(module, name)

@@ -73,4 +73,5 @@ void bind_core(nb::module_& module) {
 NB_MODULE(_core, module) {
   tenfold::python::bind_core(module);
   tenfold::python::bind_formats(module);
+  tenfold::python::bind_tubal(module);
 }

@@ -48,6 +48,16 @@ class Library:
     def cast(self, array: Array, dtype: str) -> Array:
         return array.astype(dtype, copy=False)
 
+    def namespace(self) -> Any:
+        return np
+
+    def where(self, condition: Array, chosen: Array, otherwise: Array) -> Array:
+        return self.namespace().where(condition, chosen, otherwise)
+
+    def beside(self, values: Array, array: Array) -> Array:
+        """The values as an array of this library, on the device of another."""
+        return self.namespace().asarray(values)
+
     def stream(self, array: Array) -> int | None:
         """The CUDA stream that the caller's work on the array is ordered on, or None on the host."""
         return None
@@ -75,6 +85,12 @@ class StreamOrdered(Library):
 
 
 class _Torch(StreamOrdered):
+    def namespace(self) -> Any:
+        return sys.modules["torch"]
+
+    def beside(self, values: Array, array: Array) -> Array:
+        return self.namespace().as_tensor(values, device=array.device)
+
     def empty(self, shape: Sequence[int], like: Array) -> Array:
         return like.new_empty(shape)
 
@@ -84,40 +100,46 @@ class _Torch(StreamOrdered):
         return self.cast(array, _working_dtype(array.dtype))
 
     def cast(self, array: Array, dtype: str) -> Array:
-        wanted = getattr(sys.modules["torch"], dtype)
+        wanted = getattr(self.namespace(), dtype)
         return array if array.dtype is wanted else array.to(wanted)
 
     def stream(self, array: Array) -> int | None:
         if not array.is_cuda:
             return None
         # What Triton uses too: building a torch.cuda.Stream takes as long as a small contraction.
-        return sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()) or _LEGACY_STREAM
+        return self.namespace()._C._cuda_getCurrentRawStream(array.get_device()) or _LEGACY_STREAM
 
     def share(self, array: Array) -> _core.Tensor:
-        return _core.Tensor(sys.modules["torch"].to_dlpack(array))  # we run on its stream, so nothing need wait
+        return _core.Tensor(self.namespace().to_dlpack(array))  # we run on its stream, so nothing need wait
 
     def adopt(self, exported: Any) -> Array:
-        return sys.modules["torch"].from_dlpack(exported.__dlpack__())
+        return self.namespace().from_dlpack(exported.__dlpack__())
 
     def to_numpy(self, array: Array) -> Array:
         return array.numpy(force=True)
 
 
 class _CuPy(StreamOrdered):
+    def namespace(self) -> Any:
+        return sys.modules["cupy"]
+
     def prepare(self, array: Array) -> Array:
         return array.astype(_working_dtype(array.dtype), copy=False)
 
     def stream(self, array: Array) -> int | None:
-        return sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr or _LEGACY_STREAM
+        return self.namespace().cuda.get_current_stream(array.device.id).ptr or _LEGACY_STREAM
 
     def adopt(self, exported: Any) -> Array:
-        return sys.modules["cupy"].from_dlpack(exported)
+        return self.namespace().from_dlpack(exported)
 
     def to_numpy(self, array: Array) -> Array:
         return array.get()
 
 
 class _Jax(Library):
+    def namespace(self) -> Any:
+        return sys.modules["jax"].numpy
+
     def prepare(self, array: Array) -> Array:
         dtype = _working_dtype(array.dtype)
         if sys.modules["jax"].dtypes.canonicalize_dtype(dtype) != dtype:
@@ -128,7 +150,7 @@ class _Jax(Library):
         return None if next(iter(array.devices())).platform == "cpu" else _LEGACY_STREAM
 
     def adopt(self, exported: Any) -> Array:
-        return sys.modules["jax"].numpy.from_dlpack(exported)
+        return self.namespace().from_dlpack(exported)
 
 
 _LIBRARIES = (("torch", "Tensor", _Torch()), ("cupy", "ndarray", _CuPy()), ("jax", "Array", _Jax()))

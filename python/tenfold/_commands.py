@@ -1,5 +1,6 @@
 """What each command does. Each returns its report."""
 
+import math
 import sys
 import tempfile
 import time
@@ -8,15 +9,15 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from . import ht, tt, tucker
+from . import _video, ht, tt, tubal, tucker
 from ._arrays import library_of
 from ._calls import ToleranceWarning, devices, warn_unmet
-from ._disk import read_array, replacing, split_source
-from ._files import Result, format_of, load, write
+from ._disk import Archive, read_array, replacing, split_source
+from ._files import Model, Result, checking, format_of, holds_video, load, opened, result_of, write
 from ._plot import plot_ranks
 
 Report: TypeAlias = dict[str, Any]
@@ -31,7 +32,44 @@ def _refuse_same_file(source: Path, target: Path) -> None:
         raise ValueError(f"{target} is the input; choose another name for the output")
 
 
+def _read_input(arguments: Namespace) -> Any:
+    source, key = split_source(arguments.input)
+    if key and arguments.key:
+        raise ValueError(f"the array is named twice, as '{key}' and by --key")
+    _refuse_same_file(source, arguments.output)
+    return read_array(source, key or arguments.key)
+
+
+def _describe_fit(result: tubal.Completion) -> Report:
+    return {
+        "shape": result.shape,
+        "rank": result.rank,
+        "iterations": len(result.history),
+        "converged": result.converged,
+        "fitted_error": result.error,
+        "held_out_error": None if math.isnan(result.held_out_error) else result.held_out_error,
+        "undetermined_rows": result.undetermined_rows,
+        "undetermined_columns": result.undetermined_columns,
+    }
+
+
+def _describe_clip(clip: _video.Clip, path: Path) -> Report:
+    size = path.stat().st_size
+    return {
+        "format": "tubal-video",
+        "shape": clip.shape,
+        "frame_rate": float(clip.rate),
+        "error": clip.error,
+        "psnr_db": clip.psnr if math.isfinite(clip.psnr) else None,
+        "tol_met": clip.tol_met,
+        "ratio_to_raw": math.prod(clip.shape) / size,
+        "file_bytes": size,
+    }
+
+
 def _describe(result: Result, path: Path) -> Report:
+    if isinstance(result, tubal.Completion):
+        return {"format": format_of(result), **_describe_fit(result), "file_bytes": path.stat().st_size}
     return {
         "format": format_of(result),
         "shape": result.shape,
@@ -45,8 +83,8 @@ def _describe(result: Result, path: Path) -> Report:
     }
 
 
-def _decompose(array: Any, device: str, arguments: Namespace) -> Result:
-    methods: dict[str, Callable[..., Result]] = {
+def _decompose(array: Any, device: str, arguments: Namespace) -> Model:
+    methods: dict[str, Callable[..., Model]] = {
         "tt": tt.decompose,
         "ht": partial(ht.decompose, tree=arguments.tree),
         "tucker": tucker.decompose,
@@ -54,7 +92,7 @@ def _decompose(array: Any, device: str, arguments: Namespace) -> Result:
     limits = arguments.tol, arguments.max_rank
     options = {"device": device, "seed": arguments.seed, "progress": sys.stderr.isatty()}
     if arguments.format != "auto":
-        return methods[arguments.format](array, *limits, **options)
+        return (methods | {"tubal": tubal.compress})[arguments.format or "tt"](array, *limits, **options)
 
     array = np.asarray(library_of(array).prepare(array), order="C")  # once, for all the formats
     with warnings.catch_warnings():
@@ -76,6 +114,21 @@ def _compress(array: Any, target: Path, arguments: Namespace) -> Report:
     return _describe(result, target) | {"input_bytes": array.nbytes, "device": device, "seconds": seconds}
 
 
+def _compress_video(arguments: Namespace) -> Report:
+    if arguments.format not in (None, "tubal"):
+        raise ValueError("a video needs --format tubal")
+    _refuse_same_file(arguments.input, arguments.output)
+    device = _device(arguments.device)
+    arguments.format = "tubal"
+    start = time.perf_counter()
+    with replacing(arguments.output, overwrite=arguments.force) as file:
+        _video.compress(arguments.input, file, partial(_decompose, device=device, arguments=arguments))
+    with opened(arguments.output) as archive:
+        report = _describe_clip(_video.Clip.read(archive), arguments.output)
+    sizes = {"input_bytes": arguments.input.stat().st_size}
+    return report | sizes | {"device": device, "seconds": time.perf_counter() - start}
+
+
 def compress(arguments: Namespace) -> Report:
     if arguments.tol is None and arguments.max_rank is None:
         raise ValueError("give --tol, --max-rank or both")
@@ -83,33 +136,74 @@ def compress(arguments: Namespace) -> Report:
         raise ValueError("--format auto keeps the smallest result that meets --tol, so give --tol")
     if arguments.tree is not None and arguments.format not in ("ht", "auto"):
         raise ValueError("--tree is for --format ht")
-    source, key = split_source(arguments.input)
-    if key and arguments.key:
-        raise ValueError(f"the array is named twice, as '{key}' and by --key")
-    _refuse_same_file(source, arguments.output)
-    return _compress(read_array(source, key or arguments.key), arguments.output, arguments)
+    if _video.is_video(arguments.input):
+        return _compress_video(arguments)
+    return _compress(_read_input(arguments), arguments.output, arguments)
+
+
+def _write_array(file: BinaryIO, path: Path, array: Any) -> None:
+    if _video.is_video(path):
+        raise ValueError(f"{path} names a video, but the result is an array")
+    (np.savez if path.suffix == ".npz" else np.save)(file, array)
+
+
+def _contents(archive: Archive) -> Result | _video.Clip:
+    if holds_video(archive):
+        return _video.Clip.read(archive)
+    with checking(archive.path):
+        return result_of(archive)
 
 
 def decompress(arguments: Namespace) -> Report:
     _refuse_same_file(arguments.input, arguments.output)
-    result = load(arguments.input)
     device = _device(arguments.device)
-    with replacing(arguments.output, overwrite=arguments.force) as file:
+    with opened(arguments.input) as archive, replacing(arguments.output, overwrite=arguments.force) as file:
+        result = _contents(archive)
         start = time.perf_counter()
-        dense = result.slice(arguments.slice, device=device, progress=sys.stderr.isatty())
-        seconds = time.perf_counter() - start
-        (np.savez if arguments.output.suffix == ".npz" else np.save)(file, dense)
+        if isinstance(result, _video.Clip):
+            if arguments.slice is not ...:
+                raise ValueError("--slice is for arrays; a video is rebuilt whole")
+            _video.decompress(result, file, arguments.output.suffix.lower(), device)
+            shape, dtype, seconds = result.shape, "uint8", time.perf_counter() - start
+        else:
+            dense = result.slice(arguments.slice, device=device, progress=sys.stderr.isatty())
+            shape, dtype, seconds = dense.shape, str(dense.dtype), time.perf_counter() - start
+            _write_array(file, arguments.output, dense)
     size = arguments.output.stat().st_size
-    return {"shape": dense.shape, "dtype": str(dense.dtype), "file_bytes": size, "device": device, "seconds": seconds}
+    return {"shape": shape, "dtype": dtype, "file_bytes": size, "device": device, "seconds": seconds}
 
 
 def info(arguments: Namespace) -> Report:
-    result = load(arguments.input)
-    if arguments.plot:
-        _refuse_same_file(arguments.input, arguments.plot)
-        with replacing(arguments.plot, overwrite=arguments.force) as file:
-            plot_ranks(result, file, arguments.plot.suffix[1:] or "png")
-    return _describe(result, arguments.input)
+    with opened(arguments.input) as archive:
+        result = _contents(archive)
+        if arguments.plot:
+            _refuse_same_file(arguments.input, arguments.plot)
+            drawn = result.group(0) if isinstance(result, _video.Clip) else result
+            with replacing(arguments.plot, overwrite=arguments.force) as file:
+                plot_ranks(
+                    drawn.model if isinstance(drawn, tubal.Completion) else drawn,
+                    file,
+                    arguments.plot.suffix[1:] or "png",
+                )
+    return (
+        _describe_clip(result, arguments.input)
+        if isinstance(result, _video.Clip)
+        else _describe(result, arguments.input)
+    )
+
+
+def complete(arguments: Namespace) -> Report:
+    array = _read_input(arguments)
+    device = _device(arguments.device)
+    with replacing(arguments.output, overwrite=arguments.force) as file:
+        start = time.perf_counter()
+        options = {"max_iterations": arguments.max_iterations, "seed": arguments.seed, "progress": sys.stderr.isatty()}
+        result = tubal.complete(array, rank=arguments.rank, device=device, **options)
+        filled = result.full(device=device)
+        seconds = time.perf_counter() - start
+        _write_array(file, arguments.output, filled)
+    missing = float(np.isnan(result.observed).mean())
+    return {"missing_share": missing, **_describe_fit(result), "device": device, "seconds": seconds}
 
 
 def demo(arguments: Namespace) -> Report:

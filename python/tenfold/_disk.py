@@ -5,8 +5,9 @@ import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO, TypeAlias
@@ -18,24 +19,60 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
 
 
+class UnreadableError(ValueError):
+    """A file that NumPy cannot read."""
+
+
 @contextmanager
 def _decoding(path: PathLike) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, NotImplementedError, TokenError, zipfile.BadZipFile, zlib.error) as error:
         if "pickle" in str(error) or "Python objects" in str(error):  # NumPy takes any unknown format for a pickle
-            raise ValueError(f"{path} is not a .npy or .npz file of numbers") from error
-        raise ValueError(f"{path} is truncated or damaged ({error})") from error
+            raise UnreadableError(f"{path} is not a .npy or .npz file of numbers") from error
+        raise UnreadableError(f"{path} is truncated or damaged ({error})") from error
 
 
-def read_archive(path: PathLike) -> dict[str, Any]:
-    """Every array of a .npz file; none for a .npy file."""
+@dataclass(frozen=True)
+class Archive:
+    """The arrays of a .npz file, each read when it is asked for."""
+
+    path: PathLike
+    contents: Mapping[str, Any]
+    prefix: str = ""
+
+    def has(self, name: str) -> bool:
+        return self.prefix + name in self.contents
+
+    def __getitem__(self, name: str) -> Any:
+        if not self.has(name):
+            raise KeyError(self.prefix + name)
+        with _decoding(self.path):
+            return np.asarray(self.contents[self.prefix + name])
+
+    def folder(self, name: str) -> "Archive":
+        return Archive(self.path, self.contents, f"{self.prefix}{name}/")
+
+
+@contextmanager
+def open_archive(path: PathLike) -> Iterator[Archive]:
+    """A .npy file is an archive of no arrays."""
     with _decoding(path):
         contents = np.load(path, mmap_mode="r")
-        if isinstance(contents, np.ndarray):
-            return {}
-        with contents:
-            return {name: np.asarray(contents[name]) for name in contents.files}
+    with nullcontext({}) if isinstance(contents, np.ndarray) else contents as arrays:
+        yield Archive(path, arrays)
+
+
+class ArchiveWriter(zipfile.ZipFile):
+    """Writes a .npz file as `numpy.savez` does, but a few arrays at a time."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file, "w")
+
+    def add(self, arrays: Mapping[str, Any]) -> None:
+        for name, array in arrays.items():
+            with self.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def split_source(source: Path) -> tuple[Path, str | None]:

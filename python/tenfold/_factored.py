@@ -11,7 +11,7 @@ from ._arrays import Array, Library, common_library, library_of
 from ._calls import Progress, context, truncation_options, warn_unmet
 from ._indexing import resolve
 
-Handle = TypeVar("Handle", _core.Network, _core.Tucker)
+Handle = TypeVar("Handle", _core.Network, _core.Tucker, _core.Compressed)
 Self = TypeVar("Self", bound="Factored[Any]")
 
 
@@ -95,11 +95,6 @@ class Factored(Generic[Handle]):
         """Indexing by integers, slices, an ellipsis and None, as in NumPy."""
         return self.slice(key)
 
-    def spectra(self, *, device: str | None = None) -> list[Array]:
-        """For each rank, a NumPy vector of the singular values of the unfolding there, divided by the norm."""
-        with self._context(device) as where:
-            return [np.array(values) for values in self._handle.spectra(where)]
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError(f"a {type(self).__name__} holds no dense array to share")
@@ -111,6 +106,12 @@ class Factored(Generic[Handle]):
     def __repr__(self) -> str:
         described = f"shape={self.shape}, ranks={self.ranks}, dtype={self._handle.dtype}, device={self.device}"
         return f"{type(self).__name__}({described}, error={self.error:.3g})"
+
+
+def spectra_of(x: "Factored[_core.Network] | Factored[_core.Tucker]", *, device: str | None = None) -> list[Array]:
+    """For each rank, a NumPy vector of the singular values of the unfolding there, divided by the norm."""
+    with x._context(device) as where:
+        return [np.array(values) for values in x._handle.spectra(where)]
 
 
 def decompose_as(

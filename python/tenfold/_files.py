@@ -1,21 +1,32 @@
 """The saved form of results: a plain, versioned .npz file, described in docs/files.md."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeAlias
-
-import numpy as np
 
 from . import _core
 from ._arrays import library_of
-from ._disk import PathLike, read_archive, replacing
+from ._disk import Archive, ArchiveWriter, PathLike, UnreadableError, open_archive, replacing
 from .ht import HierarchicalTucker, tree_from_postfix
 from .tt import TensorTrain, TTMatrix
+from .tubal import Completion, Compressed
 from .tucker import Tucker
 
-Result: TypeAlias = TensorTrain | TTMatrix | HierarchicalTucker | Tucker
+Model: TypeAlias = TensorTrain | TTMatrix | HierarchicalTucker | Tucker | Compressed
+Result: TypeAlias = Model | Completion
 
-FORMATS: dict[type, str] = {TensorTrain: "tt", TTMatrix: "tt-matrix", HierarchicalTucker: "ht", Tucker: "tucker"}
+FORMATS: dict[type, str] = {
+    TensorTrain: "tt",
+    TTMatrix: "tt-matrix",
+    HierarchicalTucker: "ht",
+    Tucker: "tucker",
+    Compressed: "tubal",
+    Completion: "tubal-completion",
+}
 
 VERSION = 2
+
+_REPORTED = ("history", "held_out_error", "converged", "undetermined_rows", "undetermined_columns")
 
 
 def format_of(result: object) -> str:
@@ -26,24 +37,37 @@ def format_of(result: object) -> str:
     raise TypeError(f"save: the result must be a {kinds}; got {type(result).__name__}")
 
 
-def write(file: BinaryIO, result: Result) -> None:
-    name = format_of(result)
-    arrays = {f"core_{number}": library_of(core).to_numpy(core) for number, core in enumerate(result.cores)}
-    if isinstance(result, HierarchicalTucker):
-        arrays["tree"] = _core.node_modes(result._handle)
-    np.savez(
-        file,
-        tenfold_version=1 if name == "tt" else VERSION,  # the oldest that describes the file
-        format=name,
-        shape=_stored_shape(result),
-        error=result.error,
-        tol_met=result.tol_met,
-        **arrays,
-    )
-
-
 def _stored_shape(result: Result) -> list[Any]:
     return [list(result.row_shape), list(result.col_shape)] if isinstance(result, TTMatrix) else list(result.shape)
+
+
+def arrays_of(result: Result) -> dict[str, Any]:
+    name = format_of(result)
+    if isinstance(result, Completion):
+        observed = library_of(result.observed).to_numpy(result.observed)
+        return (
+            arrays_of(result.model)
+            | {"format": name, "observed": observed}
+            | {key: getattr(result, key) for key in _REPORTED}
+        )
+    arrays = {
+        "tenfold_version": 1 if name == "tt" else VERSION,  # the oldest that describes the file
+        "format": name,
+        "shape": _stored_shape(result),
+        "error": result.error,
+        "tol_met": result.tol_met,
+        **{f"core_{number}": library_of(core).to_numpy(core) for number, core in enumerate(result.cores)},
+    }
+    if isinstance(result, HierarchicalTucker):
+        arrays["tree"] = _core.node_modes(result._handle)
+    if isinstance(result, Compressed):
+        arrays |= {"ranks": result.ranks, "real": result.real}
+    return arrays
+
+
+def write(file: BinaryIO, result: Result) -> None:
+    with ArchiveWriter(file) as archive:
+        archive.add(arrays_of(result))
 
 
 def save(path: PathLike, result: Result) -> None:
@@ -52,26 +76,58 @@ def save(path: PathLike, result: Result) -> None:
         write(file, result)
 
 
-def load(path: PathLike) -> Result:
-    """Reads a result that `save` wrote, as NumPy arrays."""
-    arrays = read_archive(path)
-    version = arrays.get("tenfold_version")
-    if version is None or version.shape != () or version.dtype.kind != "i":
-        raise ValueError(f"{path} is not a Tenfold file")
-    if version > VERSION:
-        raise ValueError(f"{path} has format version {version}, and this Tenfold reads up to {VERSION}; upgrade it")
+@contextmanager
+def checking(path: PathLike) -> Iterator[None]:
+    """Reports arrays that are missing or inconsistent as damage."""
     try:
-        result = _result(arrays)
-        if _stored_shape(result) != arrays["shape"].tolist():
-            raise ValueError(f"its cores have extents {_stored_shape(result)}, not {arrays['shape'].tolist()}")
+        yield
+    except UnreadableError:
+        raise
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from error
-    except (TypeError, ValueError, IndexError) as error:
+    except (TypeError, ValueError, IndexError, ZeroDivisionError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
-    return result
 
 
-def _result(arrays: dict[str, Any]) -> Result:
+@contextmanager
+def opened(path: PathLike) -> Iterator[Archive]:
+    """A Tenfold file of a version that we can read."""
+    with open_archive(path) as archive:
+        version = archive["tenfold_version"] if archive.has("tenfold_version") else None
+        if version is None or version.shape != () or version.dtype.kind != "i":
+            raise ValueError(f"{path} is not a Tenfold file")
+        if version > VERSION:
+            raise ValueError(f"{path} has format version {version}, and this Tenfold reads up to {VERSION}; upgrade it")
+        yield archive
+
+
+def holds_video(archive: Archive) -> bool:
+    return archive.has("format") and str(archive["format"]) == "tubal-video"
+
+
+def load(path: PathLike) -> Any:
+    """Reads a result that `save` wrote, as NumPy arrays."""
+    with opened(path) as archive:
+        if holds_video(archive):
+            raise ValueError(f"{path} holds a video; `tenfold decompress` gives its frames")
+        with checking(path):
+            return result_of(archive)
+
+
+def result_of(arrays: Archive) -> Result:
+    result = _model(arrays)
+    if _stored_shape(result) != arrays["shape"].tolist():
+        raise ValueError(f"its cores have extents {_stored_shape(result)}, not {arrays['shape'].tolist()}")
+    if not isinstance(result, Compressed) or str(arrays["format"]) == "tubal":
+        return result
+    observed = arrays["observed"]
+    if observed.shape != result.shape:
+        raise ValueError(f"its observed entries have shape {observed.shape}, not {result.shape}")
+    history, held_out, converged, rows, columns = (arrays[key].tolist() for key in _REPORTED)
+    return Completion(result, observed, tuple(history), held_out, converged, tuple(rows), tuple(columns))
+
+
+def _model(arrays: Archive) -> Model:
     def cores(count: int) -> list[Any]:
         return [arrays[f"core_{number}"] for number in range(count)]
 
@@ -86,5 +142,9 @@ def _result(arrays: dict[str, Any]) -> Result:
             return HierarchicalTucker(cores(2 * order - 1), tree_from_postfix(arrays["tree"].tolist()), *accuracy)
         case "tucker":
             return Tucker(arrays[f"core_{order}"], cores(order), *accuracy)
+        case "tubal" | "tubal-completion":
+            return Compressed(
+                cores(2), arrays["shape"].tolist(), arrays["ranks"].tolist(), bool(arrays["real"]), *accuracy
+            )
         case other:
             raise ValueError(f"its format is '{other}', not one of {', '.join(FORMATS.values())}")

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core
 from ._arrays import Array, common_library, library_of, promoted
 from ._calls import Progress, truncation_options, warn_unmet
-from ._factored import Factored
+from ._factored import Factored, spectra_of
 
 Self = TypeVar("Self", bound="Network")
 
@@ -25,6 +25,8 @@ class Network(Factored[_core.Network]):
     """A tree of three-way cores. Ranks add in ``a + b`` and ``a - b``, and multiply in the elementwise ``a * b``."""
 
     __array_priority__ = 1000  # so that a NumPy number on the left leaves the operator to us
+
+    spectra = spectra_of
 
     def _like(self: Self, handle: _core.Network) -> Self:
         return self._adopt(handle, self._library)

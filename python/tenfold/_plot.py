@@ -2,12 +2,13 @@
 
 from typing import BinaryIO
 
-from ._files import Result, format_of
+from ._files import Model, format_of
 from .ht import HierarchicalTucker
+from .tubal import Compressed
 from .tucker import Tucker
 
 
-def _places(result: Result) -> tuple[str, list[str]]:
+def _places(result: Model) -> tuple[str, list[str]]:
     """What the ranks belong to, and each one's name."""
     if isinstance(result, HierarchicalTucker):
         return "node", [",".join(map(str, modes)) for modes in result.nodes[:-1]]
@@ -15,7 +16,7 @@ def _places(result: Result) -> tuple[str, list[str]]:
     return noun, [str(first + place) for place in range(len(result.ranks))]
 
 
-def plot_ranks(result: Result, file: BinaryIO, image_format: str) -> None:
+def plot_ranks(result: Model, file: BinaryIO, image_format: str) -> None:
     """Draws each rank, and the singular values there."""
     try:
         from matplotlib import colormaps
@@ -26,6 +27,12 @@ def plot_ranks(result: Result, file: BinaryIO, image_format: str) -> None:
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     figure.suptitle(f"{format_of(result)}: error {result.error:.3g}, compression {result.compression:.4g}×")
+    if isinstance(result, Compressed):
+        axes = figure.subplots()
+        axes.bar(range(len(result.ranks)), result.ranks)
+        axes.set(xlabel="frequency", ylabel="rank")
+        figure.savefig(file, format=image_format, dpi=130)
+        return
     ranks, spectra = figure.subplots(1, 2, width_ratios=(2, 3))
     noun, names = _places(result)
     colours = [colormaps["viridis"](0.85 * place / max(1, len(names) - 1)) for place in range(len(names))]

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import _commands
-from ._calls import ToleranceWarning
 from ._commands import Report
 
 
@@ -52,42 +51,50 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(name, type=Path, help=meaning)
         return sub
 
+    array = "a .npy or .npz file, or FILE.h5:DATASET"
     saved = "a .npz file written by compress"
     compress = command(
         _commands.compress,
         "compress an array",
-        input="a .npy or .npz file, or FILE.h5:DATASET",
+        input=f"{array}; or a video",
         output="the .npz to write",
     )
-    decompress = command(_commands.decompress, "rebuild an array, or a slice", input=saved, output="the .npy to write")
+    decompress = command(
+        _commands.decompress, "rebuild an array, or a slice", input=saved, output="the .npy or video to write"
+    )
     info = command(_commands.info, "describe a compressed file", input=saved)
+    complete = command(_commands.complete, "fill in the entries that are NaN", input=array, output="the .npy to write")
     demo = command(_commands.demo, "compress a built-in example and check its error")
 
     compress.add_argument("--tol", type=float, help="the largest relative Frobenius error, such as 1e-3")
     compress.add_argument("--max-rank", type=int, help="the largest rank; it wins over --tol")
     compress.add_argument(
         "--format",
-        choices=["tt", "ht", "tucker", "auto"],
-        default="tt",
-        help="tensor train (the default), hierarchical Tucker, Tucker, or the smallest of them that meets --tol",
+        choices=["tt", "ht", "tucker", "tubal", "auto"],
+        help="tt by default, or tubal for a video; auto keeps the smallest of the first three that meets --tol",
     )
     compress.add_argument("--tree", type=_tree, help="for ht, pairs of modes such as '((0,2),(1,3))'; default balanced")
-    compress.add_argument("--key", help="which array of a .npz or HDF5 file to read, if it has several")
-    compress.add_argument("--seed", type=int, default=0, help="the same seed, input and device give the same result")
+    complete.add_argument("--rank", type=int, help="the tubal rank; by default, chosen on held-out entries")
+    complete.add_argument("--max-iterations", type=int, default=500, help="when to give up (default 500)")
+    for sub in (compress, complete):
+        sub.add_argument("--key", help="which array of a .npz or HDF5 file to read, if it has several")
+        sub.add_argument("--seed", type=int, default=0, help="the same seed, input and device give the same result")
     decompress.add_argument("--slice", type=_index, default=..., help="a part, in NumPy's notation, such as 3,:,10:20")
     info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra into this image")
     demo.add_argument("--tol", type=float, default=1e-3, help="the largest relative error (default 1e-3)")
     demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None)
-    for sub in (compress, decompress, demo):
+    for sub in (compress, decompress, complete, demo):
         sub.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
-    for sub in (compress, decompress, info):
+    for sub in (compress, decompress, complete, info):
         sub.add_argument("--force", action="store_true", help="replace an existing output")
-    for sub in (compress, decompress, info, demo):
+    for sub in (compress, decompress, complete, info, demo):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 
 
 def _readable(name: str, value: Any) -> str:
+    if value is None:
+        return "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, tuple) and name != "tree":
@@ -106,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a partial output is removed
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", ToleranceWarning)
+            warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             report = arguments.run(arguments)
     except KeyboardInterrupt:
@@ -122,5 +129,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(json.dumps(report))
     else:
         for name, value in report.items():
-            print(f"{name.replace('_', ' '):<16}{_readable(name, value)}")
+            print(f"{name.replace('_', ' '):<15} {_readable(name, value)}")
     return 0

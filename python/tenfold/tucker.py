@@ -6,7 +6,7 @@ from typing import Any
 from . import _core
 from ._arrays import Array
 from ._calls import Progress
-from ._factored import Factored, decompose_as
+from ._factored import Factored, decompose_as, spectra_of
 
 __all__ = ["Tucker", "decompose"]
 
@@ -26,6 +26,8 @@ class Tucker(Factored[_core.Tucker]):
 
     def _arguments(self, cores: Sequence[Array]) -> tuple[Any, ...]:
         return cores[-1], cores[:-1]
+
+    spectra = spectra_of
 
     @property
     def core(self) -> Array:

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "backend/contraction_plan.hpp"
+#include "backend/observation.hpp"
 #include "core/monitor.hpp"
 #include "tenfold/tensor.hpp"
 
@@ -57,6 +59,8 @@ enum class Reduction : std::uint8_t {
   largest  ///< the largest real or imaginary part in magnitude; infinite if any is NaN
 };
 
+enum class Direction : std::uint8_t { forward, inverse };
+
 enum class Triangle : std::uint8_t { factor, inverse };
 
 /// Falling float64 values, (batch, n), and orthonormal vectors in the columns of (batch, n, n).
@@ -70,6 +74,11 @@ struct SingularTriplets {
   Tensor u;
   Tensor s;
   Tensor vh;
+};
+
+struct QrFactors {
+  Tensor q;
+  Tensor r;
 };
 
 /// A contiguous three-way core whose entry [i, j, k] stands for itself times 2^(first[i] + second[j] + last[k]).
@@ -88,6 +97,9 @@ struct Traits {
 
   /// Whether a Gram matrix is formed faster in single precision than in double.
   bool native_gram_is_faster;
+
+  /// Whether `svd` also takes single precision, and is then faster than an eigensolver in double.
+  bool native_svd;
 
   /// The arithmetic that could be done in the time that the smallest operation takes.
   double flops_per_operation;
@@ -136,6 +148,17 @@ class Backend {
   /// Multiplies [:, i, :] of a contiguous stack by the float64 factors[i].
   virtual void scale(const Tensor& stack, const Tensor& factors) = 0;
 
+  /// to += factor · from, for contiguous tensors of one shape and dtype.
+  virtual void add(const Tensor& from, const Tensor& to, double factor) = 0;
+
+  /// Replaces each entry of a contiguous model as the observation says, or by 0 if it is NaN in the data or held out.
+  /// Returns the energy of the entries that are left, and the energy that those held out would have had.
+  virtual Tensor observe(const Tensor& model, const Tensor& data, const Observation& observation) = 0;
+
+  /// Between contiguous tubes, (count, length), and their DFTs, (frequencies, count), of which real tubes keep half.
+  /// The length is at most `FourierPlan::longest`. The inverse weighs each frequency by its float64 factor, if given.
+  virtual void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) = 0;
+
   /// One float64 value for each index of the first mode of a contiguous tensor.
   virtual Tensor reduce(const Tensor& tensor, Reduction reduction) = 0;
 
@@ -167,7 +190,7 @@ class Backend {
   /// The upper triangle R of Rᴴ R = G + δ diag(G), or its inverse. δ is `shift`, raised as far as rounding demands.
   virtual Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) = 0;
 
-  /// y ← y R⁻¹ by substitution, for one wide contiguous matrix. Unlike a product with the inverse, it is backward
+  /// y ← y R⁻¹ by substitution, for a wide contiguous stack. Unlike a product with the inverse, it is backward
   /// stable.
   virtual void divide(const Tensor& y, const Tensor& triangle) = 0;
 
@@ -176,6 +199,14 @@ class Backend {
 
   /// The largest size that `eigh` solves by Jacobi rotations, in one launch for a whole batch.
   virtual Index jacobi_limit(DType dtype) const = 0;
+
+  /// With partial pivoting, in the stack's own dtype. A singular matrix gives huge entries, or ones that are not
+  /// finite.
+  virtual Tensor invert(const Tensor& matrices) = 0;
+
+  /// The thin QR of a contiguous stack, with a diagonal that is not negative, if the device has a faster way than
+  /// Cholesky QR.
+  virtual std::optional<QrFactors> householder_qr(const Tensor& /*matrices*/) { return std::nullopt; }
 
   /// Of a wide contiguous stack with rows <= columns.
   virtual SingularTriplets svd(const Tensor& matrices) = 0;

@@ -58,6 +58,7 @@ Tensor Call::take(const Tensor& input) { return contiguous(*backend_, resident(i
 Tensor Call::deliver(const Tensor& result, DType dtype) {
   Tensor ready = result.dtype() == dtype ? contiguous(*backend_, result) : copy(result, dtype);
   if (!home_backend_) return ready;
+  if (ready.size() == 0) return home_backend_->allocate(ready.shape(), dtype);
   const Tensor host = to_host(*backend_, ready);
   return home_backend_->device().is_cpu() ? host : uploaded(*home_backend_, host);
 }

@@ -36,9 +36,11 @@ Tensor cholesky_qr(Call& call, Tensor y, bool by_substitution) {
 
 Tensor orthonormalize(Call& call, Tensor y) { return cholesky_qr(call, std::move(y), false); }
 
+Tensor stable_orthonormalize(Call& call, const Tensor& y) { return cholesky_qr(call, call.copy(y, y.dtype()), true); }
+
 Tensor stable_basis(Call& call, const Tensor& y) {
-  if (y.extent(1) <= y.extent(2)) return identities(call, 1, y.extent(1), y.dtype());
-  return cholesky_qr(call, call.copy(y, y.dtype()), true);
+  if (y.extent(1) <= y.extent(2)) return identities(call, y.extent(0), y.extent(1), y.dtype());
+  return stable_orthonormalize(call, y);
 }
 
 Tensor coordinates_in(Call& call, const Tensor& basis, const Tensor& y) {

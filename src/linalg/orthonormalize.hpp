@@ -8,8 +8,10 @@ namespace tenfold::linalg {
 /// Where columns are dependent or zero, Q is completed with random directions.
 Tensor orthonormalize(Call& call, Tensor y);
 
-/// The same for one matrix of any shape, whose columns must lie in the span of Q to rounding even if they are far from
-/// orthogonal. With no more rows than columns, Q is the identity.
+/// The same, with the columns of y in the span of Q to rounding even if they are far from orthogonal.
+Tensor stable_orthonormalize(Call& call, const Tensor& y);
+
+/// That Q, or the identity if y has no more rows than columns.
 Tensor stable_basis(Call& call, const Tensor& y);
 
 /// Qᴴ y for one such Q, corrected for the rounding of its sums if they are long.

@@ -38,12 +38,37 @@ inline Tensor diagonal(const Tensor& squares) {
 
 inline Tensor leading_columns(const Tensor& matrices, Index count) { return matrices.sliced(2, {.count = count}); }
 
+/// A view of a complex tensor's real parts, or with `part` = 1 its imaginary ones.
+inline Tensor real_parts(const Tensor& tensor, Index part = 0) {
+  Shape strides = tensor.strides();
+  for (Index& stride : strides) stride *= 2;
+  const DType dtype = real_part(tensor.dtype());
+  return {static_cast<std::byte*>(tensor.data()) + part * size_of(dtype),
+          dtype,
+          tensor.shape(),
+          strides,
+          tensor.device(),
+          std::make_shared<Tensor>(tensor)};
+}
+
+inline Tensor imaginary_parts(const Tensor& tensor) { return real_parts(tensor, 1); }
+
+/// A contiguous real vector's pairs, as complex numbers.
+inline Tensor as_complex(const Tensor& parts) {
+  return {parts.data(),   complex_of(parts.dtype()),      {parts.size() / 2}, {},
+          parts.device(), std::make_shared<Tensor>(parts)};
+}
+
+/// Conjugates a contiguous tensor in place, and returns it.
+inline Tensor conjugated(Call& call, Tensor tensor) {
+  if (is_complex(tensor.dtype()))
+    call->scale(real_parts(tensor).restrided({tensor.size(), 2, 1}, {}), call.write({1, -1}));
+  return tensor;
+}
+
 inline Tensor identities(Call& call, Index count, Index size, DType dtype) {
   Tensor stack = call.zeros({count, size, size}, dtype);
-  const Index parts = is_complex(dtype) ? 2 : 1;
-  const Tensor real_diagonals(stack.data(), real_part(dtype), {count, size}, {size * size * parts, (size + 1) * parts},
-                              stack.device());
-  call->copy(call.write({1}).restrided({count, size}, {0, 0}), real_diagonals);
+  call->copy(call.write({1}).restrided({count, size}, {0, 0}), diagonal(is_complex(dtype) ? real_parts(stack) : stack));
   return stack;
 }
 

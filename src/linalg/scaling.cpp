@@ -15,14 +15,15 @@ void require_finite(std::string_view caller, double largest) {
 
 }  // namespace
 
+bool is_safe(double energy, DType dtype) {
+  // Subspace iteration squares it again. Single-precision products must hold it, and its small tails.
+  return is_wide(dtype) ? energy > 1e-45 && energy < 1e45 : energy > 1e-20 && energy < 1e34;
+}
+
 void check_scale(const Source& source, const std::vector<double>& energies) {
   if (source.scale() == Source::Scale::safe) return;
-  // Subspace iteration squares these again. Single-precision products must hold them, and their small tails.
-  const double least = is_wide(source.dtype()) ? 1e-45 : 1e-20;
-  const double most = is_wide(source.dtype()) ? 1e45 : 1e34;
-  if (!std::ranges::all_of(energies, [&](double energy) { return energy > least && energy < most; })) {
+  if (!std::ranges::all_of(energies, [&](double energy) { return is_safe(energy, source.dtype()); }))
     throw UnsafeScale{};
-  }
 }
 
 Normalized normalize(Call& call, std::string_view caller, const Tensor& input) {

@@ -12,6 +12,9 @@ namespace tenfold::linalg {
 /// The caller calls `normalize` and starts again, so ordinary data needs no pass of its own for the check.
 struct UnsafeScale : std::exception {};
 
+/// Whether data of this squared norm is finite, and of a safe size.
+bool is_safe(double energy, DType dtype);
+
 /// Throws `UnsafeScale` unless the source is known to be safe, or its squared norms show that it is.
 void check_scale(const Source& source, const std::vector<double>& energies);
 

@@ -34,7 +34,7 @@ ThinSvd thin_svd(Call& call, Source& source) {
   // Single precision is fully resolved by one float64 Gram matrix; double needs a second, and then an SVD anyway.
   const bool refine = is_wide(source.dtype());
   const bool small = source.rows() <= call->jacobi_limit(wide);
-  if (refine && !small && source.columns() < std::max<Index>(4 * source.rows(), 256)) {
+  if ((refine || call->traits().native_svd) && !small && source.columns() < std::max<Index>(4 * source.rows(), 256)) {
     if (source.scale() == Source::Scale::unchecked) check_scale(source, energies(call, source));
     const SingularTriplets triplets = call->svd(call.take(source.whole(call)));
     return {triplets.u, call.read(triplets.s), triplets.vh};

@@ -133,7 +133,7 @@ class Engine {
 
   Truncation accept(const Plan& plan, const Tensor& projection) {
     budget_.spend(worst(plan.losses), std::ssize(schedule_.steps));
-    return {plan.bases, projection};
+    return {plan.bases, projection, plan.losses};
   }
 
   Call& call_;
@@ -153,9 +153,9 @@ Truncation truncate_tall(Call& call, Source& source, Budget& budget) {
   TensorSource flipped(transposed(matrices), source.scale());
   const Schedule schedule = Schedule::chain({flipped.rows()});
   Engine engine(call, flipped, schedule, budget, Purpose::image);
-  const Tensor image = engine.run().projection;
-  const Tensor basis = orthonormalize(call, transposed(image));
-  return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).tensor};
+  const Truncation image = engine.run();
+  const Tensor basis = orthonormalize(call, transposed(image.projection));
+  return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).tensor, image.losses};
 }
 
 }  // namespace

@@ -15,6 +15,9 @@ struct Truncation {
 
   /// Uᴴ A, as contiguous slabs in the source's dtype. If nothing is cut, it may be the source's own memory.
   Tensor projection;
+
+  /// The share that each matrix lost.
+  std::vector<Loss> losses;
 };
 
 /// The truncation engine: finds the leading left subspace of the source within the budget, and projects onto it.

@@ -104,12 +104,7 @@ Network scale(const Network& x, std::complex<double> factor, const Context& cont
 Network conjugate(const Network& x, const Context& context) {
   Call call(context, x.device());
   const std::vector<Tensor> cores = copied_cores(call, x);
-  if (is_complex(x.dtype())) {
-    const Tensor signs = call.write({1, -1});
-    for (const Tensor& core : cores) {
-      call->scale(Tensor(core.data(), real_part(x.dtype()), {core.size(), 2, 1}, {}, core.device()), signs);
-    }
-  }
+  for (const Tensor& core : cores) linalg::conjugated(call, core);
   return x.with_cores(finish_cores(call, cores, x.dtype()), x.accuracy());
 }
 

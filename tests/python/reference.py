@@ -121,6 +121,24 @@ def unfolding(x, modes):
     return np.moveaxis(x, modes, range(len(modes))).reshape(math.prod(x.shape[mode] for mode in modes), -1)
 
 
+def t_product(a, b):
+    product = np.fft.ifft((np.fft.fft(wide(a)).transpose(2, 0, 1) @ np.fft.fft(wide(b)).transpose(2, 0, 1)), axis=0)
+    return (product if np.iscomplexobj(a) or np.iscomplexobj(b) else product.real).transpose(1, 2, 0)
+
+
+def t_transpose(a):
+    return np.roll(a.transpose(1, 0, 2)[..., ::-1], 1, -1).conj()
+
+
+def tubal_with_spectra(rng, shape, values, dtype, decay=1.0):
+    """A tensor whose slice at frequency ±f has the given singular values, times decay^f."""
+    k = shape[2]
+    u, _, vh = np.linalg.svd(np.fft.fft(wide(gaussian(rng, shape, dtype))).transpose(2, 0, 1), full_matrices=False)
+    weights = decay ** np.minimum(np.arange(k), k - np.arange(k))
+    a = np.fft.ifft((u * (weights[:, None, None] * values)) @ vh, axis=0).transpose(1, 2, 0)
+    return (a if np.dtype(dtype).kind == "c" else a.real).astype(dtype, order="C")
+
+
 def orthogonality(columns):
     columns = wide(columns)
     return np.abs(columns.conj().swapaxes(-1, -2) @ columns - np.eye(columns.shape[-1])).max()

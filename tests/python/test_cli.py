@@ -33,7 +33,7 @@ def folder():
     return {path.name: path.read_bytes() for path in Path().iterdir()}
 
 
-@pytest.mark.parametrize("name", ["tt", "ht", "tucker"])
+@pytest.mark.parametrize("name", ["tt", "ht", "tucker", "tubal"])
 def test_compress_and_decompress(x, run, device, name):
     report = run(f"compress x.npy y.npz --tol 0.01 --format {name} --device {device}")
     assert report["format"] == name
@@ -67,6 +67,14 @@ def test_auto_keeps_the_smallest_that_meets_tol(x, run, rng, device):
     assert winners == {"tt", "tucker"}
     np.save("ranked.npy", train_like(rng, (9, 9, 9), 2, "flat", np.float64))
     assert run(f"compress ranked.npy z.npz --tol 1e-3 --max-rank 2 --format auto --device {device}")["format"] == "tt"
+
+
+def test_complete(x, run, rng, device):
+    a = np.einsum("ir,jr,kr->ijk", *(rng.standard_normal((extent, 2)) for extent in (40, 30, 6)))
+    np.save("gaps.npy", np.where(rng.random(a.shape) < 0.4, np.nan, a))
+    report = run(f"complete gaps.npy filled.npy --device {device}")
+    assert (report["rank"], report["converged"], report["undetermined_rows"]) == (2, True, [])
+    assert relative_error(np.load("filled.npy"), a) < 1e-4
 
 
 def test_a_tree(x, run):

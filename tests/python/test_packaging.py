@@ -17,7 +17,17 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "module", [tenfold._train, tenfold._tt_matrix, tenfold.ht, tenfold.tucker, tenfold._contract, tenfold._svd]
+    "module",
+    [
+        tenfold._train,
+        tenfold._tt_matrix,
+        tenfold.ht,
+        tenfold.tucker,
+        tenfold._contract,
+        tenfold.tubal._algebra,
+        tenfold.tubal._models,
+        tenfold._svd,
+    ],
 )
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)

@@ -29,6 +29,11 @@
 #define TENFOLD_LAPACK(T, d, z) \
   std::get<complex_type<T> ? 1 : 0>(std::tuple{&TENFOLD_BLAS(LAPACKE_##d), &TENFOLD_BLAS(LAPACKE_##z)})
 
+/// The same for any element type.
+#define TENFOLD_NATIVE_LAPACK(T, s, d, c, z)                                                                   \
+  std::get<static_cast<int>(dtype_of<T>())>(std::tuple{&TENFOLD_BLAS(LAPACKE_##s), &TENFOLD_BLAS(LAPACKE_##d), \
+                                                       &TENFOLD_BLAS(LAPACKE_##c), &TENFOLD_BLAS(LAPACKE_##z)})
+
 namespace tenfold::cpu {
 
 /// CBLAS takes real scalars by value and complex ones by address.

@@ -23,6 +23,11 @@ class CpuBackend final : public Backend {
   Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
   Tensor leading_exponents(const ScaledCore& core) override;
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
+  std::optional<QrFactors> householder_qr(const Tensor& matrices) override;
+  void add(const Tensor& from, const Tensor& to, double factor) override;
+  Tensor observe(const Tensor& model, const Tensor& data, const Observation& observation) override;
+  void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
+  Tensor invert(const Tensor& matrices) override;
   Traits traits() const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;
   Tensor coupling(const Tensor& gram) override;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "backend/conventions.hpp"
@@ -26,6 +27,19 @@ TENFOLD_VECTORISED double largest_part(const T* values, Index count) {
   return std::isnan(nan_unless_finite) ? HUGE_VAL : largest;
 }
 
+template <typename T>
+TENFOLD_VECTORISED void observe_all(T* model, const T* data, Index count, Observation::Value kind) {
+  const Real<T> from_data = kind == Observation::Value::residual ? 1 : 0;
+  const Real<T> from_model = kind == Observation::Value::one ? 0 : 1 - 2 * from_data;
+  const T constant = kind == Observation::Value::one ? 1 : 0;
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) {
+    const T given = data[i];
+    const T value = from_data * given + from_model * model[i] + constant;
+    model[i] = std::isunordered(std::real(given), std::imag(given)) ? T{} : value;
+  }
+}
+
 }  // namespace
 
 void CpuBackend::add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) {
@@ -50,6 +64,37 @@ void CpuBackend::scale(const Tensor& stack, const Tensor& factors) {
       }
     });
   });
+}
+
+void CpuBackend::add(const Tensor& from, const Tensor& to, double factor) {
+  with_precision<double>(to.dtype(), [&]<typename R>(R) {
+    const auto* source = static_cast<const R*>(from.data());
+    auto* target = static_cast<R*>(to.data());
+    for_ranges(monitor(), to.bytes() / size_of(dtype_of<R>()), 1, [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) target[i] = static_cast<R>(target[i] + factor * source[i]);
+    });
+  });
+}
+
+Tensor CpuBackend::observe(const Tensor& model, const Tensor& data, const Observation& observation) {
+  const Index pieces = ceil_div(model.size(), chunk);
+  std::vector<double> partial(2 * pieces);
+  with_type(model.dtype(), [&]<typename T>(T) {
+    parallel_for(monitor(), pieces, 4.0 * static_cast<double>(model.size()), [&](Index task) {
+      const Index first = task * chunk;
+      const Index count = std::min(chunk, model.size() - first);
+      T* values = model.data<T>() + first;
+      observe_all(values, data.data<T>() + first, count, observation.value);
+      for (Index i = 0; observation.holding_out && i < count; ++i) {
+        if (observation.holds_out(first + i))
+          partial[pieces + task] += std::norm(Wide<T>{std::exchange(values[i], T{})});
+      }
+      partial[task] = energy_of(values, count);
+    });
+  });
+  Tensor energies = allocate({2}, DType::float64);
+  for (const Index kind : {0, 1}) energies.data<double>()[kind] = accurate_sum(&partial[kind * pieces], pieces);
+  return energies;
 }
 
 Tensor CpuBackend::reduce(const Tensor& tensor, Reduction reduction) {

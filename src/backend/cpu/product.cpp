@@ -209,6 +209,7 @@ void CpuBackend::product(const Operand& a, const Operand& b, const Tensor& out, 
 Traits CpuBackend::traits() const {
   return {.native_noise = native_depth * epsilon(DType::float32) / 2,
           .native_gram_is_faster = true,
+          .native_svd = true,
           .flops_per_operation = 2e5};
 }
 

@@ -1,6 +1,8 @@
 // LAPACK reads a row-major matrix as its transpose, which for a Hermitian matrix is its conjugate.
 
 #include <algorithm>
+#include <climits>
+#include <limits>
 #include <vector>
 
 #include "backend/conventions.hpp"
@@ -71,12 +73,15 @@ void CpuBackend::divide(const Tensor& y, const Tensor& triangle) {
   const auto n = static_cast<int>(y.extent(2));
   const Index height = std::clamp<Index>(ceil_div(rows, thread_count()), 64, 512);
   with_wide_type(y.dtype(), [&]<typename T>(T) {
-    parallel_for(monitor(), ceil_div(rows, height), static_cast<double>(y.size()) * n / 8, [&](Index task) {
+    const Index pieces = ceil_div(rows, height);
+    parallel_for(monitor(), y.extent(0) * pieces, static_cast<double>(y.size()) * n / 8, [&](Index task) {
+      const Index entry = task / pieces;
+      const Index first = task % pieces * height;
       const T one = 1;
       TENFOLD_CBLAS(T, strsm, dtrsm, ctrsm, ztrsm)
       (CblasRowMajor, CblasRight, CblasUpper, CblasNoTrans, CblasNonUnit,
-       static_cast<int>(std::min(height, rows - task * height)), n, blas_scalar(one), triangle.data<T>(), n,
-       y.data<T>() + task * height * n, n);
+       static_cast<int>(std::min(height, rows - first)), n, blas_scalar(one), triangle.data<T>() + entry * n * n, n,
+       y.data<T>() + (entry * rows + first) * n, n);
     });
   });
 }
@@ -101,27 +106,94 @@ Eigenpairs CpuBackend::eigh(const Tensor& gram) {
   return result;
 }
 
+Tensor CpuBackend::invert(const Tensor& matrices) {
+  const auto n = static_cast<int>(matrices.extent(1));
+  Tensor result = allocate(matrices.shape(), matrices.dtype());
+  copy(matrices, result);
+  with_type(matrices.dtype(), [&]<typename T>(T) {
+    for_each_matrix(monitor(), matrices, 384, [&](Index entry) {
+      T* a = result.data<T>() + entry * n * n;
+      std::vector<int> pivots(n);
+      std::vector<T> work(Index{n} * std::min(n, 64));
+      int info = TENFOLD_NATIVE_LAPACK(T, sgetrf_work, dgetrf_work, cgetrf_work, zgetrf_work)(LAPACK_COL_MAJOR, n, n, a,
+                                                                                              n, pivots.data());
+      if (info == 0) {
+        info = TENFOLD_NATIVE_LAPACK(T, sgetri_work, dgetri_work, cgetri_work, zgetri_work)(
+            LAPACK_COL_MAJOR, n, a, n, pivots.data(), work.data(), static_cast<int>(work.size()));
+      }
+      if (info != 0) *a = std::numeric_limits<Real<T>>::infinity();
+    });
+  });
+  return result;
+}
+
+// With the compact WY form, the panels and Q are all matrix products.
+std::optional<QrFactors> CpuBackend::householder_qr(const Tensor& matrices) {
+  const Index batch = matrices.extent(0);
+  if (matrices.extent(1) > INT_MAX / 64) return std::nullopt;
+  const auto m = static_cast<int>(matrices.extent(1));
+  const auto n = static_cast<int>(matrices.extent(2));
+  const int rank = std::min(m, n);
+  const int panel = std::min(rank, rank > 256 ? 64 : 32);
+  const Tensor columns = allocate({batch, n, m}, matrices.dtype());
+  copy(transposed(matrices), columns);
+  const Tensor r = allocate({batch, rank, n}, matrices.dtype());
+  with_type(matrices.dtype(), [&]<typename T>(T) {
+    for_each_matrix(monitor(), r, 384, [&](Index entry) {
+      T* a = columns.data<T>() + entry * m * n;
+      std::vector<T> blocks(Index{panel} * rank);
+      std::vector<T> work(Index{panel} * n);
+      check(TENFOLD_NATIVE_LAPACK(T, sgeqrt_work, dgeqrt_work, cgeqrt_work, zgeqrt_work)(
+                LAPACK_COL_MAJOR, m, n, panel, a, m, blocks.data(), panel, work.data()),
+            "QR", matrices);
+      T* triangle = r.data<T>() + entry * rank * n;
+      for (Index i = 0; i < rank; ++i) {
+        for (Index j = 0; j < n; ++j) triangle[i * n + j] = j < i ? T{} : a[j * m + i];
+      }
+      // Q is the reflections applied to the identity, from the last panel back, where each touches only its own corner.
+      const std::vector<T> reflections(a, a + Index{m} * rank);
+      std::fill_n(a, reflections.size(), T{});
+      for (Index i = 0; i < rank; ++i) a[i * m + i] = std::real(triangle[i * n + i]) < 0 ? -1 : 1;
+      for (Index i = 0; i < rank; ++i) {
+        for (Index j = i; std::real(a[i * m + i]) < 0 && j < n; ++j) triangle[i * n + j] = -triangle[i * n + j];
+      }
+      for (int first = (rank - 1) / panel * panel; first >= 0; first -= panel) {
+        const Index corner = Index{first} * m + first;
+        const int count = std::min(panel, rank - first);
+        check(TENFOLD_NATIVE_LAPACK(T, sgemqrt_work, dgemqrt_work, cgemqrt_work, zgemqrt_work)(
+                  LAPACK_COL_MAJOR, 'L', 'N', m - first, rank - first, count, count, &reflections[corner], m,
+                  &blocks[first * panel], panel, a + corner, m, work.data()),
+              "QR", matrices);
+      }
+    });
+  });
+  return QrFactors{transposed(columns.sliced(1, {.count = rank})), r};
+}
+
 SingularTriplets CpuBackend::svd(const Tensor& matrices) {
   const Index batch = matrices.extent(0);
   const auto m = static_cast<int>(matrices.extent(1));
   const auto n = static_cast<int>(matrices.extent(2));
   SingularTriplets result{allocate({batch, m, m}, matrices.dtype()), allocate({batch, m}, DType::float64),
                           allocate(matrices.shape(), matrices.dtype())};
-  with_wide_type(matrices.dtype(), [&]<typename T>(T) {
+  with_type(matrices.dtype(), [&]<typename T>(T) {
     for_each_matrix(monitor(), matrices, 384, [&](Index entry) {
       const T* a = matrices.data<T>() + entry * m * n;
       T* u = result.u.data<T>() + entry * m * m;
-      double* s = result.s.data<double>() + entry * m;
+      std::vector<Real<T>> values(m);
+      Real<T>* s = values.data();
       T* vh = result.vh.data<T>() + entry * m * n;
       std::vector<T> work(a, a + Index{m} * n);
-      int info = TENFOLD_LAPACK(T, dgesdd, zgesdd)(LAPACK_COL_MAJOR, 'S', n, m, work.data(), n, s, vh, n, u, m);
+      int info = TENFOLD_NATIVE_LAPACK(T, sgesdd, dgesdd, cgesdd, zgesdd)(LAPACK_COL_MAJOR, 'S', n, m, work.data(), n,
+                                                                          s, vh, n, u, m);
       if (info > 0) {  // divide and conquer can fail to converge where QR iteration does not
         std::copy_n(a, work.size(), work.begin());
-        std::vector<double> unconverged(m);
-        info = TENFOLD_LAPACK(T, dgesvd, zgesvd)(LAPACK_COL_MAJOR, 'S', 'S', n, m, work.data(), n, s, vh, n, u, m,
-                                                 unconverged.data());
+        std::vector<Real<T>> unconverged(m);
+        info = TENFOLD_NATIVE_LAPACK(T, sgesvd, dgesvd, cgesvd, zgesvd)(LAPACK_COL_MAJOR, 'S', 'S', n, m, work.data(),
+                                                                        n, s, vh, n, u, m, unconverged.data());
       }
       check(info, "SVD", matrices);
+      std::ranges::copy(values, result.s.data<double>() + entry * m);
     });
   });
   return result;

@@ -58,6 +58,16 @@ void CudaBackend::add_noise(const Tensor& tensor, double amplitude, std::uint64_
 
 void CudaBackend::scale(const Tensor& stack, const Tensor& factors) { kernels::scale(queue_, stack, factors); }
 
+void CudaBackend::add(const Tensor& from, const Tensor& to, double factor) { kernels::add(queue_, from, to, factor); }
+
+Tensor CudaBackend::observe(const Tensor& model, const Tensor& data, const Observation& observation) {
+  return kernels::observe(queue_, model, data, observation);
+}
+
+void CudaBackend::fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) {
+  kernels::fourier(queue_, tubes, slices, direction, factors);
+}
+
 Tensor CudaBackend::reduce(const Tensor& tensor, Reduction reduction) {
   return kernels::reduce(queue_, tensor, reduction);
 }

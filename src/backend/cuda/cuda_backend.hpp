@@ -30,6 +30,10 @@ class CudaBackend final : public Backend {
   Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
   Tensor leading_exponents(const ScaledCore& core) override;
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
+  void add(const Tensor& from, const Tensor& to, double factor) override;
+  Tensor observe(const Tensor& model, const Tensor& data, const Observation& observation) override;
+  void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
+  Tensor invert(const Tensor& matrices) override;
   Traits traits() const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;
   Tensor coupling(const Tensor& gram) override;
@@ -53,6 +57,10 @@ class CudaBackend final : public Backend {
   bool try_polar_svd(const Tensor& matrix, const SingularTriplets& to);
   void qr_svd(const Tensor& matrix, const SingularTriplets& to);
 
+  /// Runs a large complex64 product as a real one of twice the size, which can be split.
+  bool try_real_form(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options);
+
+  Tensor blocked_cholesky(const Tensor& gram, Triangle triangle, double shift);
   void library_cholesky(const Tensor& gram, const Tensor& factor, double shift);
   bool all_finite(const Tensor& tensor);
 

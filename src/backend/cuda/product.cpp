@@ -41,16 +41,42 @@ bool CudaBackend::try_cublas(const Matrices& a, const Matrices& b, const Matrice
   return true;
 }
 
+bool CudaBackend::try_real_form(const Matrices& a, const Matrices& b, const Matrices& out,
+                                const ProductOptions& options) {
+  const bool single =
+      a.dtype == DType::complex64 && b.dtype == a.dtype && out.dtype == a.dtype && options.precision != Precision::wide;
+  const bool overwrites = options.scale == 1 && !options.accumulate && options.energy == nullptr &&
+                          a.count == out.count && b.count == out.count;
+  const bool repays = gpu_.splits_products() && out.rows >= 256 && out.columns >= 32 && a.columns >= 128;
+  if (!single || !overwrites || !repays || !a.row_major() || a.conjugate || !out.row_major() ||
+      out.row_stride != out.columns || (out.count > 1 && out.stride != out.rows * out.columns))
+    return false;
+  const Tensor right = kernels::real_form(queue_, b);
+  const Shape all{out.count, out.rows, 2 * a.columns, 2 * out.columns};
+  contract(ContractionPlan(Tensor(a.data, DType::float32, all, {2 * a.stride, 2 * a.row_stride, 1, 0}),
+                           right.restrided(all, {right.stride(0), 0, right.stride(1), 1}),
+                           Tensor(out.data, DType::float32, all, {2 * out.stride, 2 * out.row_stride, 0, 1})));
+  return true;
+}
+
 void CudaBackend::product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) {
   const Matrices left(a);
   const Matrices right(b);
   const Matrices result(out);
-  const bool large = std::min(result.rows, result.columns) > 128 && result.rows * result.columns >= 1 << 20;
-  if (!large || !try_cublas(left, right, result, options)) kernels::product(queue_, left, right, result, options);
+  // cuBLAS is the faster on large matrices, and on batches that fill the GPU with no sum cut into parts.
+  const Index side = std::min(result.rows, result.columns);
+  const Index size = result.rows * result.columns;
+  const bool large = (side > 128 && size >= 1 << 20) ||
+                     (result.count >= 8 && (is_complex(result.dtype) || side >= 32) && result.count * size >= 1 << 18);
+  if (large && (try_real_form(left, right, result, options) || try_cublas(left, right, result, options))) return;
+  kernels::product(queue_, left, right, result, options);
 }
 
 Traits CudaBackend::traits() const {
-  return {.native_noise = 24 * epsilon(DType::float32), .native_gram_is_faster = false, .flops_per_operation = 3e8};
+  return {.native_noise = 24 * epsilon(DType::float32),
+          .native_gram_is_faster = false,
+          .native_svd = false,
+          .flops_per_operation = 3e8};
 }
 
 }  // namespace tenfold::cuda

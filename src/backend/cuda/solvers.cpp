@@ -44,7 +44,7 @@ void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor, dou
   const cudaDataType type = data_type(gram.dtype());
   auto* handle = toolbox_->solver(stream_);
   for (; shift <= 1; shift = next_cholesky_shift(shift)) {
-    kernels::shifted_triangle(queue_, gram, factor, shift);
+    kernels::shift_diagonal(queue_, gram, factor, shift, true);
     const auto query = [&](auto... sizes) {
       return cusolverDnXpotrf_bufferSize(handle, nullptr, CUBLAS_FILL_MODE_LOWER, n, type, factor.data(), n, type,
                                          sizes...);
@@ -60,33 +60,51 @@ void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor, dou
 Tensor CudaBackend::cholesky(const Tensor& gram, Triangle triangle, double shift) {
   const Index n = gram.extent(1);
   if (n <= kernels::cholesky_limit(gram.dtype())) return kernels::cholesky(queue_, gram, triangle, shift);
+  if (gram.extent(0) > 1) return blocked_cholesky(gram, triangle, shift);
   Tensor result = allocate(gram.shape(), gram.dtype());
   const cudaDataType type = data_type(gram.dtype());
-  for (Index entry = 0; entry < gram.extent(0); ++entry) {
-    const Tensor r = entry_of(result, entry);
-    library_cholesky(entry_of(gram, entry), r, shift);
-    if (triangle == Triangle::factor) continue;
-    auto* handle = toolbox_->solver(stream_);
-    const auto query = [&](auto... sizes) {
-      return cusolverDnXtrtri_bufferSize(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_NON_UNIT, n, type, r.data(), n,
-                                         sizes...);
-    };
-    const auto run = [&](auto... work) {
-      return cusolverDnXtrtri(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_NON_UNIT, n, type, r.data(), n, work...);
-    };
-    if (!solve("invert a triangle", 1, query, run)) throw Error("a Cholesky factor is singular");
-  }
+  library_cholesky(gram, result, shift);
+  if (triangle == Triangle::factor) return result;
+  auto* handle = toolbox_->solver(stream_);
+  const auto query = [&](auto... sizes) {
+    return cusolverDnXtrtri_bufferSize(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_NON_UNIT, n, type, result.data(), n,
+                                       sizes...);
+  };
+  const auto run = [&](auto... work) {
+    return cusolverDnXtrtri(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_NON_UNIT, n, type, result.data(), n, work...);
+  };
+  if (!solve("invert a triangle", 1, query, run)) throw Error("a Cholesky factor is singular");
   return result;
 }
 
 void CudaBackend::divide(const Tensor& y, const Tensor& triangle) {
+  const Index batch = y.extent(0);
   const Index n = y.extent(2);
-  const auto solve_with = [&]<typename T>(auto routine, T one) {
-    check(routine(toolbox_->blas(stream_), CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT,
-                  n, y.extent(1), &one, static_cast<const T*>(triangle.data()), n, static_cast<T*>(y.data()), n),
-          "solve with a triangle");
+  const auto solve_with = [&]<typename T>(auto alone, auto batched, T one) {
+    const auto with_problem = [&](auto routine, auto triangles, auto rows, auto... count) {
+      check(routine(toolbox_->blas(stream_), CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N,
+                    CUBLAS_DIAG_NON_UNIT, n, y.extent(1), &one, triangles, n, rows, n, count...),
+            "solve with a triangle");
+    };
+    if (batch == 1) return with_problem(alone, static_cast<const T*>(triangle.data()), static_cast<T*>(y.data()));
+    std::vector<T*> places(2 * batch);
+    for (Index entry = 0; entry < batch; ++entry) {
+      places[entry] = static_cast<T*>(triangle.data()) + entry * n * n;
+      places[batch + entry] = static_cast<T*>(y.data()) + entry * y.extent(1) * n;
+    }
+    const Tensor table = allocate({1, 2 * batch}, DType::float64);  // any eight-byte elements
+    upload(Tensor(static_cast<void*>(places.data()), DType::float64, table.shape()), table, {});
+    auto* const* first = static_cast<T* const*>(table.data());
+    with_problem(batched, first, first + batch, batch);
   };
-  is_complex(y.dtype()) ? solve_with(cublasZtrsm_64, cuDoubleComplex{1, 0}) : solve_with(cublasDtrsm_64, 1.0);
+  is_complex(y.dtype()) ? solve_with(cublasZtrsm_64, cublasZtrsmBatched_64, cuDoubleComplex{1, 0})
+                        : solve_with(cublasDtrsm_64, cublasDtrsmBatched_64, 1.0);
+}
+
+Tensor CudaBackend::invert(const Tensor& matrices) {
+  return kernels::invert(queue_, matrices, [&](const Tensor& a, const Tensor& b, const Tensor& out) {
+    product(a, b, out, {.accumulate = true, .precision = Precision::plain});
+  });
 }
 
 Eigenpairs CudaBackend::eigh(const Tensor& gram) {

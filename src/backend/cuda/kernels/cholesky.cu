@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, i
   for (int i = 0; i < Tiles; ++i) {
     const int row = y + side * i;
     if (row >= n) break;
-    const double scale = rsqrt(pivots[row]);
+    const double scale = shift <= 1 ? rsqrt(pivots[row]) : NAN;
 #pragma unroll
     for (int j = 0; j < Tiles; ++j) {
       const int column = x + side * j;

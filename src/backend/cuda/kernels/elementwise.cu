@@ -63,17 +63,43 @@ __global__ void add_uniform(double* parts, Index count, double amplitude, std::u
 }
 
 template <typename T>
-__global__ void scale_elements(T* values, Index size, Index inner, const double* factors, Index count) {
+__global__ void scale_elements(T* values, Index size, Divisor inner, const double* factors, Divisor count) {
+#pragma unroll 4
   for (Index i = thread_index(); i < size; i += thread_count()) {
-    values[i] = convert<T>(factors[i / inner % count] * widen(values[i]));
+    Index line = i;
+    inner.split(line);
+    values[i] = convert<T>(factors[count.split(line)] * widen(values[i]));
   }
 }
 
+template <typename R>
+__global__ void add_multiple(const R* from, R* to, Index count, double factor) {
+  for (Index i = thread_index(); i < count; i += thread_count()) to[i] = static_cast<R>(to[i] + factor * from[i]);
+}
+
 template <typename T>
-__global__ void copy_triangle(const T* gram, T* to, Index n, double shift) {
-  for (Index i = thread_index(); i < n * n; i += thread_count()) {
-    const Index above = i % n - i / n;
-    to[i] = above > 0 ? gram[i] : convert<T>(above == 0 ? real(gram[i]) * (1 + shift) + cholesky_floor : 0.0);
+__global__ void copy_shifted(const T* gram, T* to, Index size, Divisor n, double shift, bool upper) {
+  for (Index i = thread_index(); i < size; i += thread_count()) {
+    Index rest = i;
+    const Index column = n.split(rest);
+    const Index row = n.split(rest);
+    to[i] = column == row           ? convert<T>(real(gram[i]) * (1 + shift) + cholesky_floor)
+            : upper && column < row ? T{}
+                                    : gram[i];
+  }
+}
+
+__global__ void spread_parts(Matrices from, Divisor rows, Divisor columns, float2* to) {
+#pragma unroll 4
+  for (Index i = thread_index(); i < from.count * rows * columns; i += thread_count()) {
+    Index matrix = i;
+    const Index column = columns.split(matrix);
+    const Index row = rows.split(matrix);
+    float2 value = reinterpret_cast<const float2*>(
+        from.data)[matrix * from.stride + row * from.row_stride + column * from.column_stride];
+    if (from.conjugate) value.y = -value.y;
+    to[2 * i - column] = value;
+    to[2 * i - column + columns] = {-value.y, value.x};
   }
 }
 
@@ -110,16 +136,33 @@ void scale(const Queue& queue, const Tensor& stack, const Tensor& factors) {
   with_type(stack.dtype(), [&](auto element) {
     using T = decltype(element);
     launch(queue, scale_elements<T>, covering(queue, stack.size()), static_cast<T*>(stack.data()), stack.size(),
-           stack.extent(2), factors.data<double>(), stack.extent(1));
+           Divisor(stack.extent(2)), factors.data<double>(), Divisor(stack.extent(1)));
   });
 }
 
-void shifted_triangle(const Queue& queue, const Tensor& gram, const Tensor& to, double shift) {
+void add(const Queue& queue, const Tensor& from, const Tensor& to, double factor) {
+  with_precision<double>(to.dtype(), [&](auto part) {
+    using R = decltype(part);
+    const Index count = to.bytes() / sizeof(R);
+    launch(queue, add_multiple<R>, covering(queue, count), static_cast<const R*>(from.data()),
+           static_cast<R*>(to.data()), count, factor);
+  });
+}
+
+void shift_diagonal(const Queue& queue, const Tensor& gram, const Tensor& to, double shift, bool upper) {
   with_wide_type(gram.dtype(), [&](auto element) {
     using T = decltype(element);
-    launch(queue, copy_triangle<T>, covering(queue, gram.size()), static_cast<const T*>(gram.data()),
-           static_cast<T*>(to.data()), gram.extent(1), shift);
+    launch(queue, copy_shifted<T>, covering(queue, gram.size()), static_cast<const T*>(gram.data()),
+           static_cast<T*>(to.data()), gram.size(), Divisor(gram.extent(1)), shift, upper);
   });
+}
+
+Tensor real_form(const Queue& queue, const Matrices& matrices) {
+  const Tensor result =
+      queue.backend.allocate({matrices.count, 2 * matrices.rows, 2 * matrices.columns}, DType::float32);
+  launch(queue, spread_parts, covering(queue, result.size() / 16), matrices, Divisor(matrices.rows),
+         Divisor(matrices.columns), static_cast<float2*>(result.data()));
+  return result;
 }
 
 }  // namespace tenfold::cuda::kernels

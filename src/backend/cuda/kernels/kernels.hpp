@@ -58,8 +58,19 @@ void sketch(const Queue& queue, const Matrices& block, const Matrices& out, cons
 constexpr Index cholesky_limit(DType dtype) { return is_complex(dtype) ? 96 : 128; }
 Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift);
 
-/// The upper triangle of one Gram matrix with its diagonal shifted, and zeros below.
-void shifted_triangle(const Queue& queue, const Tensor& gram, const Tensor& to, double shift);
+/// Copies Gram matrices with their diagonals shifted, and if `upper` with zeros below them.
+void shift_diagonal(const Queue& queue, const Tensor& gram, const Tensor& to, double shift, bool upper);
+
+/// Adds the product of its first two arguments to the third.
+using AddProduct = std::function<void(const Tensor&, const Tensor&, const Tensor&)>;
+Tensor invert(const Queue& queue, const Tensor& matrices, const AddProduct& add_product);
+
+void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors);
+Tensor observe(const Queue& queue, const Tensor& model, const Tensor& data, const Observation& observation);
+void add(const Queue& queue, const Tensor& from, const Tensor& to, double factor);
+
+/// Each complex64 entry z as the real block [re, im; -im, re], by which a row's (re, im) pairs are multiplied.
+Tensor real_form(const Queue& queue, const Matrices& matrices);
 
 /// The largest matrix that `jacobi_eigh` holds in a block's registers and shared memory.
 Index jacobi_limit(DType dtype, const Queue& queue);

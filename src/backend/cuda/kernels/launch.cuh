@@ -67,7 +67,7 @@ __device__ T group_sum(T value) {
   return value;
 }
 
-/// The sum, or the largest, of the block's non-negative values, in thread 0. Call it once per kernel.
+/// The sum, or the largest, of the block's non-negative values, in thread 0. A barrier must come between two calls.
 __device__ inline double block_total(double value, bool largest = false) {
   __shared__ double of_warp[32];
   const auto over_warp = [&] {

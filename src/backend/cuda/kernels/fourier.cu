@@ -1,0 +1,132 @@
+// FFTs of many short tubes, fused with the change of layout. A block holds some tubes side by side in shared memory, so
+// that it reads whole tubes and writes whole runs of each slice, or the reverse.
+
+#include "backend/cuda/kernels/async_copy.cuh"
+#include "backend/cuda/kernels/launch.cuh"
+#include "backend/fourier_plan.hpp"
+
+namespace tenfold::cuda::kernels {
+namespace {
+
+constexpr int threads = 256;
+
+/// A block takes 2^`shift` tubes at a time. `reciprocal` divides by the plan's size.
+struct Problem {
+  void* tubes;
+  void* slices;
+  const double* factors;
+  Index count;
+  int shift;
+  unsigned reciprocal;
+};
+
+template <typename R, Direction Way>
+__global__ void __launch_bounds__(threads) transform(const __grid_constant__ FourierPlan plan, const Problem problem) {
+  extern __shared__ __align__(16) std::byte shared[];
+  const int width = 1 << problem.shift;
+  const int pitch = width + 1;
+  auto* roots = reinterpret_cast<Pair<R>*>(shared);
+  Pair<R>* a = roots + plan.length;
+  Pair<R>* b = a + (plan.size + 1) * pitch;
+  for (int j = threadIdx.x; j < plan.length; j += threads) {
+    double sine = 0;
+    double cosine = 0;
+    sincospi(2.0 * j / plan.length, &sine, &cosine);
+    roots[j] = {static_cast<R>(cosine), static_cast<R>(-sine)};
+  }
+  const int lane = threadIdx.x & (width - 1);
+  const int first_item = threadIdx.x >> problem.shift;
+  const int item_step = threads >> problem.shift;
+  const bool single = plan.real && !plan.halved;
+
+  for (Index first = Index{blockIdx.x} * width; first < problem.count; first += Index{gridDim.x} * width) {
+    const auto tubes = static_cast<int>(min(Index{width}, problem.count - first));
+    R* tube_parts = static_cast<R*>(problem.tubes) + first * plan.size * (single ? 1 : 2);
+    auto* slices = static_cast<Pair<R>*>(problem.slices) + first + lane;
+    const auto place_of = [&](int i) {
+      const int tube = plan.size == 1 ? i : static_cast<int>(__umulhi(i, problem.reciprocal));
+      return (i - tube * plan.size) * pitch + tube;
+    };
+
+    __syncthreads();
+    if constexpr (Way == Direction::forward) {
+#pragma unroll 4
+      for (int i = threadIdx.x; i < tubes * plan.size; i += threads) {
+        if (single) {
+          a[place_of(i)] = {tube_parts[i], 0};
+        } else {
+          copy_async<sizeof(Pair<R>)>(a + place_of(i), tube_parts + 2 * i, sizeof(Pair<R>));
+        }
+      }
+    } else {
+#pragma unroll 4
+      for (int f = first_item; f < plan.frequencies && lane < tubes; f += item_step) {
+        copy_async<sizeof(Pair<R>)>(b + f * pitch + lane, slices + f * problem.count, sizeof(Pair<R>));
+      }
+    }
+    commit_copies();
+    await_copies<0>();
+    if constexpr (Way == Direction::inverse) {
+      for (int f = first_item; problem.factors != nullptr && f < plan.frequencies; f += item_step) {
+        b[f * pitch + lane] = b[f * pitch + lane].times(static_cast<R>(problem.factors[f]));
+      }
+      __syncthreads();
+      for (int j = first_item; j < plan.size; j += item_step) {
+        a[j * pitch + lane] = plan.inverse_input(j, b + lane, pitch, roots).times(R{1} / plan.length);
+      }
+    }
+    __syncthreads();
+
+    Pair<R>* from = a;
+    Pair<R>* to = b;
+    for (int s = 0; s < plan.stage_count; ++s) {
+      const FourierPlan::Stage stage = plan.stages[s];
+      for (int item = first_item; item < stage.items(); item += item_step)
+        plan.run(stage, item, from + lane, to + lane, pitch, roots);
+      __syncthreads();
+      to = from;
+      from = from == a ? b : a;
+    }
+
+    if constexpr (Way == Direction::forward) {
+      for (int f = first_item; f < plan.frequencies && lane < tubes; f += item_step) {
+        slices[f * problem.count] = plan.frequency(f, from + lane, pitch, roots);
+      }
+    } else {
+      for (int i = threadIdx.x; i < tubes * plan.size; i += threads) {
+        if (single) {
+          tube_parts[i] = from[place_of(i)].re;
+        } else {
+          reinterpret_cast<Pair<R>*>(tube_parts)[i] = from[place_of(i)].conjugated();
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Direction direction,
+             const Tensor& factors) {
+  const FourierPlan plan(tubes.extent(1), tubes.dtype());
+  const Index count = tubes.extent(0);
+  const auto bytes_at = [&](int shift) {
+    return static_cast<int>((plan.length + 2 * (plan.size + 1) * ((1 << shift) + 1)) * size_of(slices.dtype()));
+  };
+  // As many tubes as leave room for several blocks, and blocks for every multiprocessor.
+  int shift = 8;
+  while (shift > 0 &&
+         (bytes_at(shift) > (shift > 3 ? 40 : 100) << 10 || (shift > 2 && count >> shift < queue.multiprocessors)))
+    --shift;
+  const Problem problem{tubes.data(), slices.data(), static_cast<const double*>(factors.data()),
+                        count,        shift,         ~0U / plan.size + 1};
+  const Index resident = std::clamp(queue.shared_memory / (bytes_at(shift) + 1024), 1, 6);
+  const Grid grid{std::min(ceil_div(count, 1 << shift), resident * queue.multiprocessors), threads, bytes_at(shift)};
+  with_precision<double>(tubes.dtype(), [&](auto part) {
+    using R = decltype(part);
+    launch(queue, direction == Direction::forward ? transform<R, Direction::forward> : transform<R, Direction::inverse>,
+           grid, plan, problem);
+  });
+}
+
+}  // namespace tenfold::cuda::kernels

@@ -1,0 +1,33 @@
+#include "linalg/qr.hpp"
+
+#include <algorithm>
+
+#include "linalg/contract.hpp"
+#include "linalg/orthonormalize.hpp"
+#include "linalg/products.hpp"
+
+namespace tenfold::linalg {
+namespace {
+
+/// Multiplies by a triangle of ones, which is a view of one vector of zeros and ones.
+Tensor upper_triangle(Call& call, const Tensor& stack) {
+  const Index rows = stack.extent(1);
+  const Index columns = stack.extent(2);
+  const Tensor steps = call.zeros({rows + columns}, stack.dtype());
+  const Tensor ones = steps.sliced(0, {rows, columns});
+  call->copy(identities(call, 1, 1, stack.dtype()).restrided({columns}, {0}), ones);
+  return contract(call, {{stack, {0, 1, 2}}, {ones.restrided({rows, columns}, {-1, 1}), {1, 2}}}, {0, 1, 2}, stack);
+}
+
+}  // namespace
+
+QrFactors thin_qr(Call& call, const Tensor& matrices) {
+  if (auto factors = call->householder_qr(matrices)) return *factors;
+  const Tensor wide = is_wide(matrices.dtype()) ? matrices : call.copy(matrices, widened(matrices.dtype()));
+  const Tensor leading = leading_columns(wide, std::min(wide.extent(1), wide.extent(2)));
+  // Double precision has digits to spare for single, even after a product with an inverse.
+  const Tensor q = is_wide(matrices.dtype()) ? stable_orthonormalize(call, leading) : orthonormalize(call, leading);
+  return {q, upper_triangle(call, coordinates_in(call, q, wide))};
+}
+
+}  // namespace tenfold::linalg
