@@ -9,17 +9,19 @@ import tenfold
 import torch
 import trains
 import trees
+import tubes
 from workloads import SUITES, TREE_SUITES
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    subjects = ["tt", "ht", "tucker", "round", "contract", "calls"]
+    subjects = ["tt", "ht", "tucker", "round", "contract", "tubal", "calls"]
     parser.add_argument("subjects", nargs="+", choices=subjects)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if len(tenfold.devices()) > 1 else "cpu")
     parser.add_argument("--suite", choices=["main", "other"], default="main")
     parser.add_argument("--peers", choices=["all", "by-hand", "none"], default="all")
     parser.add_argument("--dtype", default="float32", help="for contract")
+    parser.add_argument("--video", help="for tubal, a clip whose first 128 frames are compressed too")
     parser.add_argument("--profile", action="store_true", help="for tt, list the GPU kernels that take the most time")
     arguments = parser.parse_args()
     device, suite = arguments.device, arguments.suite
@@ -35,6 +37,8 @@ def main() -> None:
                 rounding.compare(sum_of_trains, device, arguments.peers)
         elif subject == "contract":
             contractions.compare_all(device, getattr(torch, arguments.dtype), suite == "other")
+        elif subject == "tubal":
+            tubes.compare_all(device, suite, arguments.peers, arguments.video)
         elif subject == "calls":
             calls.compare_all(device)
         else:

@@ -47,16 +47,14 @@ def _av() -> Any:
 @contextmanager
 def _decoding(path: Path) -> Iterator[Any]:
     av = _av()
-    with path.open("rb") as file:
-        try:
-            with av.open(
-                file, options={"protocol_whitelist": "none"}
-            ) as container:  # a playlist may name no other source
-                if not container.streams.video:
-                    raise ValueError(f"{path} has no video stream")
-                yield container
-        except av.FFmpegError as error:
-            raise ValueError(f"{path} is damaged, or is not a video ({error.strerror})") from error
+    path.open("rb").close()  # for the system's own message, if the file cannot be opened
+    try:
+        with av.open(f"file:{path}") as container:  # FFmpeg would take a name with a colon for a URL
+            if not container.streams.video:
+                raise ValueError(f"{path} has no video stream")
+            yield container
+    except av.FFmpegError as error:
+        raise ValueError(f"{path} is damaged, or is not a video ({error.strerror})") from error
 
 
 def _frames(path: Path, container: Any) -> Iterator[Any]:
@@ -196,11 +194,11 @@ def decompress(clip: Clip, file: BinaryIO, suffix: str, device: str) -> None:
     _, height, width, channels = clip.shape
     with av.open(file, "w", format=container_format) as container:
         stream = container.add_stream(codec, rate=clip.rate, options=options)
-        stream.height, stream.width = height, width
+        stream.codec_context.height, stream.codec_context.width = height, width
         if codec == "ffv1":
-            stream.pix_fmt = "gray" if channels == 1 else "bgr0"
+            stream.codec_context.pix_fmt = "gray" if channels == 1 else "bgr0"
         else:
-            stream.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+            stream.codec_context.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
         for image in clip.frames(device):
             pixels = np.array(image[..., 0] if channels == 1 else image, order="C")
             container.mux(

@@ -3,6 +3,8 @@
 // The arithmetic of a Stockham FFT, for both back ends. V is one real number on a GPU, and a vector over several tubes
 // on a CPU. Only the forward transform is here: the inverse conjugates before and after it.
 
+#include <numbers>
+
 #include "core/integer.hpp"
 #include "tenfold/tensor.hpp"
 
@@ -29,6 +31,37 @@ struct alignas(2 * sizeof(V)) Pair {
   }
 };
 
+/// The DFT of N values that lie `Apart` apart, for N = 1, 2, 4 or 8.
+template <int N, int Apart, typename R, typename V>
+TENFOLD_HOST_DEVICE inline void small_dft(const Pair<V>* in, Pair<V>* out) {
+  if constexpr (N == 1) {
+    *out = *in;
+  } else {
+    small_dft<N / 2, 2 * Apart, R>(in, out);
+    small_dft<N / 2, 2 * Apart, R>(in + Apart, out + N / 2);
+    for (int j = 0; j < N / 2; ++j) {
+      const int eighths = 8 * j / N;
+      Pair<V> odd = eighths >= 2 ? out[N / 2 + j].times_minus_i() : out[N / 2 + j];
+      if (eighths % 2 == 1) odd = (odd + odd.times_minus_i()).times(static_cast<R>(std::numbers::sqrt2 / 2));
+      out[N / 2 + j] = out[j] - odd;
+      out[j] = out[j] + odd;
+    }
+  }
+}
+
+template <int N, typename V, typename R>
+TENFOLD_HOST_DEVICE inline void butterfly(const Pair<V>* from, int apart, Pair<V>* to, int step, const Pair<R>* roots,
+                                          int root, bool turns) {
+  Pair<V> in[N];
+  Pair<V> out[N];
+  for (int i = 0; i < N; ++i) in[i] = from[i * apart];
+  if (turns) {
+    for (int i = 1; i < N; ++i) in[i] = in[i].turned(roots[i * root]);
+  }
+  small_dft<N, 1, R>(in, out);
+  for (int i = 0; i < N; ++i) to[i * step] = out[i];
+}
+
 /// `roots` below are exp(-2πi j / length), for j under `length`.
 struct FourierPlan {
   /// One pass, which joins `radix` transforms of length `done`.
@@ -43,7 +76,7 @@ struct FourierPlan {
     /// ⌊2^20 / done⌋ + 1, which divides by `done` any number under 2^10.
     int reciprocal;
 
-    /// Radices 2 and 4 compute whole butterflies, and the others one output at a time.
+    /// Radices 2, 4 and 8 compute whole butterflies, and the others one output at a time.
     TENFOLD_HOST_DEVICE int items() const { return radix % 2 == 0 ? stride : stride * radix; }
   };
 
@@ -57,7 +90,7 @@ struct FourierPlan {
         size(halved ? length / 2 : length),
         frequencies(real ? length / 2 + 1 : length) {
     for (int done = 1; done < size;) {
-      int radix = size / done % 4 == 0 ? 4 : 2;
+      int radix = size / done % 8 == 0 && size / done != 16 ? 8 : size / done % 4 == 0 ? 4 : 2;
       while (size / done % radix != 0) ++radix;
       stages[stage_count++] = {radix, done, size / radix, length / (done * radix), (1 << 20) / done + 1};
       done *= radix;
@@ -82,23 +115,13 @@ struct FourierPlan {
       to[item * pitch] = sum;
       return;
     }
-    const int root = place * stage.root_step;
-    const int step = stage.done * pitch;
     from += item * pitch;
     to += (run * stage.done * stage.radix + place) * pitch;
-    const Pair<V> a = *from;
-    const Pair<V> b = from[apart].turned(roots[root]);
-    if (stage.radix == 2) {
-      to[0] = a + b;
-      to[step] = a - b;
-      return;
-    }
-    const Pair<V> c = from[2 * apart].turned(roots[2 * root]);
-    const Pair<V> d = from[3 * apart].turned(roots[3 * root]);
-    to[0] = (a + c) + (b + d);
-    to[step] = (a - c) + (b - d).times_minus_i();
-    to[2 * step] = (a + c) - (b + d);
-    to[3 * step] = (a - c) - (b - d).times_minus_i();
+    const int root = place * stage.root_step;
+    const int step = stage.done * pitch;
+    if (stage.radix == 8) return butterfly<8>(from, apart, to, step, roots, root, stage.done > 1);
+    if (stage.radix == 4) return butterfly<4>(from, apart, to, step, roots, root, stage.done > 1);
+    butterfly<2>(from, apart, to, step, roots, root, stage.done > 1);
   }
 
   /// A frequency of the tube, from the finished transform.
@@ -110,14 +133,19 @@ struct FourierPlan {
     return ((own + mirror) + (own - mirror).times_minus_i().turned(roots[f])).times(R{0.5});
   }
 
-  /// Entry j of what to transform for the inverse, from the frequencies. Those that must be real are taken to be.
+  /// Entry j of what to transform for the inverse, from the weighted frequencies. Those that must be real are taken to
+  /// be.
   template <typename V, typename R>
-  TENFOLD_HOST_DEVICE Pair<V> inverse_input(int j, const Pair<V>* spectrum, int pitch, const Pair<R>* roots) const {
-    const int f = j < frequencies ? j : length - j;
-    const Pair<V> own{spectrum[f * pitch].re, real && j == 0 ? V{} : spectrum[f * pitch].im};
-    if (!halved) return f == j ? own.conjugated() : own;
-    const Pair<V> mirror{spectrum[(size - j) * pitch].re, j == 0 ? V{} : spectrum[(size - j) * pitch].im};
-    return (own.conjugated() + mirror) + (own.conjugated() - mirror).times_minus_i().turned(roots[j]);
+  TENFOLD_HOST_DEVICE Pair<V> inverse_input(int j, const Pair<V>* spectrum, int pitch, const Pair<R>* roots,
+                                            const R* weights) const {
+    const auto weighted = [&](int f) {
+      const Pair<V> value = spectrum[f * pitch].times(weights[f]);
+      return Pair<V>{value.re, real && j == 0 ? V{} : value.im};
+    };
+    if (!halved) return j < frequencies ? weighted(j).conjugated() : weighted(length - j);
+    const Pair<V> own = weighted(j).conjugated();
+    const Pair<V> mirror = weighted(size - j);
+    return (own + mirror) + (own - mirror).times_minus_i().turned(roots[j]);
   }
 
   int length;

@@ -43,7 +43,17 @@ ThinSvd thin_svd(Call& call, Source& source) {
   if (refine) spectrum = refined_spectrum(call, source, spectrum);
   std::vector<double> s = spectrum.values();
   for (double& value : s) value = std::sqrt(std::max(0.0, value));
-  const Tensor scaled = transposed(project(call, source, spectrum.vectors(), {wide}).tensor);
+  const Tensor rows = project(call, source, spectrum.vectors(), {wide}).tensor;
+  // The rows are orthogonal to about 1e-16 times the squared condition number, which may suit single precision as it
+  // is.
+  std::vector<double> inverses;
+  for (Index i = 0; !refine && i < std::ssize(s) && s[i] > 3e-5 * s[i - i % source.rows()]; ++i)
+    inverses.push_back(1 / s[i]);
+  if (inverses.size() == s.size()) {
+    call->scale(rows.reshaped({1, -1, rows.extent(2)}), call.write(inverses));
+    return {spectrum.vectors(), std::move(s), rows};
+  }
+  const Tensor scaled = transposed(rows);
   const Tensor v = orthonormalize(call, scaled);
   if (refine && source.columns() > 1 << 16) s = refined_values(call, scaled, v, s);
   return {spectrum.vectors(), std::move(s), transposed(v)};

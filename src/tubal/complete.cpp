@@ -16,7 +16,7 @@ constexpr const char* caller = "tubal.complete";
 class Completer {
  public:
   Completer(Call& call, Fit& fit, const CompletionOptions& options, Fit::Errors energies, DType dtype)
-      : call_(call), fit_(fit), options_(options), energies_(energies), exact_(is_wide(dtype) ? 1e-11 : 1e-6) {}
+      : call_(call), fit_(fit), options_(options), energies_(energies), exact_(is_wide(dtype) ? 1e-11 : 5e-6) {}
 
   std::vector<double> history;
   bool converged = true;
@@ -24,38 +24,51 @@ class Completer {
   /// Returns the held-out error of the best choice.
   double choose(Index most_rank) {
     double best = settle(0.02);
-    const auto keep_if_better = [&](const auto& change) {
+    const auto keep_if_better = [&](double ratio, const auto& change) {
       const SliceSvd before = fit_.model();
       const double strength = strength_;
       change();
-      const double error = settle(0.02);
-      if (error < 0.98 * best) return best = error, true;
+      const double tried = settle(0.02);
+      if (tried < ratio * best || tried <= 10 * exact_) {
+        best = tried;
+        return true;
+      }
       fit_.restore(before);
       strength_ = strength;
       return false;
     };
     while (converged && best > 10 * exact_) {
-      const bool may_grow = !options_.rank && fit_.rank() < most_rank;
-      if (may_grow && keep_if_better([&] { fit_.grow(std::min(most_rank, 2 * fit_.rank())); })) continue;
-      if (!keep_if_better([&] { strength_ /= 3; })) break;
+      const bool may_grow =
+          !options_.rank && fit_.rank() < most_rank && 4 * fit_.live_rank(strength_) > 3 * fit_.rank();
+      if (may_grow && keep_if_better(0.98, [&] { fit_.grow(std::min(most_rank, 2 * fit_.rank())); })) continue;
+      if (!keep_if_better(0.98, [&] { strength_ /= 3; })) break;
+    }
+    if (const Index live = options_.rank ? fit_.rank() : fit_.live_rank(strength_); converged && live < fit_.rank()) {
+      keep_if_better(1.02, [&] { fit_.shrink(live); });
+    }
+    // Where each rank matters, one too many can fit well and still be undetermined.
+    while (!options_.rank && converged && fit_.rank() > 1 && fit_.rank() <= 8) {
+      if (!keep_if_better(1, [&] { fit_.shrink(fit_.rank() - 1); })) break;
     }
     return best;
   }
 
-  void finish(bool has_held_out) {
+  void finish(double held_out_error) {
+    if (held_out_error <= 2 * exact_ && error() <= exact_) return;  // the held-out entries are fitted already
+    const bool has_held_out = !std::isnan(held_out_error);
     if (has_held_out) energies_ = {energies_.fitted + energies_.held_out, 0};
     if (!has_held_out) strength_ = 0.1;
     fit_.use_all_entries();
-    fit_.restore(fit_.model());
-    settle(0.003);
-    if (options_.rank || fit_.live_rank() == fit_.rank()) return;
-    fit_.shrink(fit_.live_rank());
     settle(0.003);
   }
 
- private:
-  double fitted_error() { return energies_.fitted > 0 ? std::sqrt(fit_.errors().fitted / energies_.fitted) : 0; }
+  /// The relative error on all the observed entries.
+  double error() {
+    const auto [fitted, held_out] = fit_.errors();
+    return energies_.fitted > 0 ? std::sqrt((fitted + held_out) / (energies_.fitted + energies_.held_out)) : 0;
+  }
 
+ private:
   /// Sweeps until three sweeps lower the error by less than `gain`. Returns the held-out error.
   double settle(double gain) {
     for (Index sweeps = 0;; ++sweeps) {
@@ -63,7 +76,7 @@ class Completer {
       if (!converged) break;
       call_->monitor().begin_stage(0.02, 1);
       fit_.sweep(strength_);
-      history.push_back(fitted_error());
+      history.push_back(error());
       if (history.back() <= exact_ || (sweeps >= 4 && history.back() > (1 - gain) * history[history.size() - 4])) break;
     }
     return energies_.held_out > 0 ? std::sqrt(fit_.errors().held_out / energies_.held_out) : 0;
@@ -74,7 +87,7 @@ class Completer {
   const CompletionOptions& options_;
   Fit::Errors energies_;
   double exact_;
-  double strength_ = 1;
+  double strength_ = 1.5;
 };
 
 Shape undetermined(const std::vector<double>& counts, Index unknowns) {
@@ -118,9 +131,9 @@ Completion complete(const Tensor& a, const CompletionOptions& options, const Con
   fit.grow(std::min(side, options.rank.value_or(has_held_out ? 4 : 1)));
   Completer completer(call, fit, options, fit.errors(), a.dtype());
   const double held_out_error = has_held_out ? completer.choose(side) : std::numeric_limits<double>::quiet_NaN();
-  completer.finish(has_held_out);
+  completer.finish(held_out_error);
 
-  Completion result{pack(call, fit.terms(), shape, a.dtype(), exponent, {.error = completer.history.back()}),
+  Completion result{pack(call, fit.terms(), shape, a.dtype(), exponent, {.error = completer.error()}),
                     completer.history,
                     held_out_error,
                     completer.converged,

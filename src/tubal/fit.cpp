@@ -105,15 +105,34 @@ Fit::Errors Fit::errors() {
   return *known_;
 }
 
+Tensor Fit::residual_gradient(const Tensor& basis, bool flipped) {
+  // Fitted entries flatter the model. Held-out ones say by how much.
+  if (const Errors now = errors(); observation_.holding_out && now.fitted > 0)
+    flattery_ = std::max(1.0, (Observation::group - 1) * now.held_out / now.fitted);
+  Tensor rows = gradient(basis, flipped);
+  noise_ = call_.read(call_->reduce(slices_, Reduction::energy));
+  for (std::size_t f = 0; f < noise_.size(); ++f) {
+    noise_[f] *= flattery_ / (share_ * static_cast<double>(data_.extent(0) * data_.extent(1)));
+    // With nothing held out, an estimate would feed on itself. It is kept unless the residual falls far below it.
+    if (!last_held_noise_.empty()) noise_[f] = std::min(last_held_noise_[f], 4 * noise_[f]);
+  }
+  return rows;
+}
+
+void Fit::use_all_entries() {
+  if (!observation_.holding_out) return;
+  residual_gradient(model_.u, false);
+  last_held_noise_ = noise_;
+  observation_.holding_out = false;
+  known_.reset();
+}
+
 void Fit::refit(bool flipped, double strength) {
   const Tensor basis = flipped ? transposed(model_.vh) : model_.u;
   const Tensor rows = weighted_rows(flipped ? transposed(model_.u) : model_.vh, model_.s);
   const auto height = static_cast<double>(basis.extent(1));
   const auto width = static_cast<double>(rows.extent(2));
-  errors();
-  const Tensor residual = gradient(basis, flipped);
-  noise_ = call_.read(call_->reduce(slices_, Reduction::energy));
-  for (double& variance : noise_) variance /= share_ * height * width;
+  const Tensor residual = residual_gradient(basis, flipped);
 
   // The floor under a component's variance lets one that has faded come back.
   const double edge = strength * std::pow(std::sqrt(height) + std::sqrt(width), 2) / (4 * width);
@@ -164,14 +183,15 @@ void Fit::sweep(double strength) {
   refit(true, strength);
 }
 
-Index Fit::live_rank() const {
+Index Fit::live_rank(double strength) {
+  residual_gradient(model_.u, false);
   const double edge =
       std::pow(std::sqrt(static_cast<double>(data_.extent(0))) + std::sqrt(static_cast<double>(data_.extent(1))), 2) /
       share_;
   const double rounding = 30 * epsilon(data_.dtype()) * std::ranges::max(model_.s);
   Index live = 1;
   for (Index i = 0; i < std::ssize(model_.s); ++i) {
-    if (model_.s[i] > rounding && model_.s[i] * model_.s[i] > 0.1 * edge * noise_[i / rank()])
+    if (model_.s[i] > rounding && model_.s[i] * model_.s[i] > 0.05 * strength * edge * noise_[i / rank()])
       live = std::max(live, i % rank() + 1);
   }
   return live;

@@ -37,7 +37,7 @@ class Fit {
   /// Keeps the leading components.
   void shrink(Index rank);
 
-  void use_all_entries() { observation_.holding_out = false; }
+  void use_all_entries();
 
   /// Refits each side once. The penalty is `strength` times that which just silences noise of the residual's size.
   void sweep(double strength);
@@ -48,7 +48,7 @@ class Fit {
   Index rank() const { return model_.u.extent(2); }
 
   /// The most components that stand above the noise at any frequency.
-  Index live_rank() const;
+  Index live_rank(double strength);
 
   const SliceSvd& model() const { return model_; }
   void restore(const SliceSvd& model);
@@ -65,6 +65,9 @@ class Fit {
   /// The spectrum of `tubes_`, projected on the basis.
   Tensor gradient(const Tensor& basis, bool flipped);
 
+  /// That of the model's residual, from which it also estimates the noise.
+  Tensor residual_gradient(const Tensor& basis, bool flipped);
+
   void refit(bool flipped, double strength);
 
   Call& call_;
@@ -77,7 +80,8 @@ class Fit {
   SliceSvd model_;
 
   /// For each frequency, the variance of the residual's entries.
-  std::vector<double> noise_;
+  std::vector<double> noise_, last_held_noise_;
+  double flattery_ = 1;
 
   /// Whether `tubes_` holds the present model's residual, and then its errors.
   std::optional<Errors> known_;

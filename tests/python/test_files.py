@@ -24,7 +24,7 @@ def test_version_1_opens():
     np.testing.assert_allclose(rebuild(train.cores), np.arange(24).reshape(2, 3, 4), atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["ht", "tucker", "tt-matrix"])
+@pytest.mark.parametrize("name", ["ht", "tucker", "tt-matrix", "tubal", "tubal-completion"])
 def test_version_2_opens(name):
     result = tenfold.load(Path(__file__).parent / "saved" / f"{name}-version-2.npz")
     expected = np.arange(24).reshape((4, 6) if name == "tt-matrix" else (2, 3, 4))

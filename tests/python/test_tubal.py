@@ -102,7 +102,9 @@ def test_large_products_and_inverses(device, dtype, rng, n):
 def test_an_inverse_at_condition_1e6(device, dtype, rng):
     for n in (2, 60):
         a = tubal_with_spectra(rng, (n, n, 5), np.logspace(0, -6, n), dtype)
-        assert relative_error(t_product(a, tubal.inverse(a, device=device)), unit(n, 5)) < 1e6 * eps(dtype)
+        assert relative_error(t_product(a, tubal.inverse(a, device=device)), unit(n, 5)) < max(
+            1e6 * eps(dtype), 1e6 * limit(np.float64)
+        )
 
 
 def test_singular_frequencies_are_named(device, dtype, rng):

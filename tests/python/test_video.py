@@ -17,8 +17,8 @@ RATE = Fraction(30000, 1001)
 def write_clip(name, frames, codec="ffv1", pixel_format=None):
     with av.open(name, "w") as container:
         stream = container.add_stream(codec, rate=RATE)
-        stream.height, stream.width = frames.shape[1:3]
-        stream.pix_fmt = pixel_format or ("gray" if frames.ndim == 3 else "bgr0")
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
+        stream.codec_context.pix_fmt = pixel_format or ("gray" if frames.ndim == 3 else "bgr0")
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray" if frames.ndim == 3 else "rgb24")))
         container.mux(stream.encode())
@@ -83,3 +83,9 @@ def test_refusals(frames, capsys):
     ]:
         assert main(command.split()) == 1
         assert message in capsys.readouterr().err
+
+
+def test_version_2_opens(tmp_path):
+    saved = Path(__file__).parent / "saved" / "tubal-video-version-2.npz"
+    assert main(["decompress", str(saved), str(tmp_path / "frames.npy")]) == 0
+    assert np.array_equal(np.load(tmp_path / "frames.npy"), 10 * np.arange(24).reshape(2, 3, 4, 1))

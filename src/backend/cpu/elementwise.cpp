@@ -85,10 +85,15 @@ Tensor CpuBackend::observe(const Tensor& model, const Tensor& data, const Observ
       const Index count = std::min(chunk, model.size() - first);
       T* values = model.data<T>() + first;
       observe_all(values, data.data<T>() + first, count, observation.value);
-      for (Index i = 0; observation.holding_out && i < count; ++i) {
-        if (observation.holds_out(first + i))
-          partial[pieces + task] += std::norm(Wide<T>{std::exchange(values[i], T{})});
+      const Index span = Observation::group * observation.unit;
+      double held = 0;
+      for (Index group = first / span; observation.holding_out && group * span < first + count; ++group) {
+        const Index start = observation.held_run(group) * observation.unit - first;
+        for (Index i = std::max<Index>(start, 0); i < std::min(start + observation.unit, count); ++i) {
+          held += std::norm(Wide<T>{std::exchange(values[i], T{})});
+        }
       }
+      partial[pieces + task] = held;
       partial[task] = energy_of(values, count);
     });
   });

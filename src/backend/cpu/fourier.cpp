@@ -57,10 +57,10 @@ struct Transform {
         value.re[lane] = in[2 * lane];
         value.im[lane] = in[2 * lane + 1];
       }
-      b[f] = value.times(static_cast<R>((factors == nullptr ? 1 : factors[f]) / plan.length));
+      b[f] = value;
       __builtin_prefetch(in + 8 * lanes);
     }
-    for (int j = 0; j < plan.size; ++j) a[j] = plan.inverse_input(j, b, 1, roots);
+    for (int j = 0; j < plan.size; ++j) a[j] = plan.inverse_input(j, b, 1, roots, weights);
     const Pair<V>* values = run_stages(a, b);
     for (int lane = 0; lane < width; ++lane) {
       R* tube = tubes + (first + lane) * plan.size * parts;
@@ -76,7 +76,7 @@ struct Transform {
   R* slices;
   Index count;
   const Pair<R>* roots;
-  const double* factors;
+  const R* weights;
   int parts = plan.real && !plan.halved ? 1 : 2;
 };
 
@@ -101,7 +101,10 @@ void CpuBackend::fourier(const Tensor& tubes, const Tensor& slices, Direction di
   const Index length = tubes.extent(1);
   with_precision<double>(tubes.dtype(), [&]<typename R>(R) {
     std::vector<Pair<R>> roots(length);
+    std::vector<R> weights(length);
     for (Index j = 0; j < length; ++j) {
+      weights[j] = static_cast<R>((factors.data() != nullptr && j < factors.size() ? factors.data<double>()[j] : 1) /
+                                  static_cast<double>(length));
       const std::complex<double> root = root_of_unity(j, length);
       roots[j] = {static_cast<R>(root.real()), static_cast<R>(root.imag())};
     }
@@ -110,7 +113,7 @@ void CpuBackend::fourier(const Tensor& tubes, const Tensor& slices, Direction di
                                  static_cast<R*>(slices.data()),
                                  count,
                                  roots.data(),
-                                 static_cast<const double*>(factors.data())};
+                                 weights.data()};
     const Index piece = round_up(ceil_div(1 << 16, length), 64);
     parallel_for(monitor(), ceil_div(count, piece), 4.0 * static_cast<double>(tubes.size()), [&](Index task) {
       transform_tubes(transform, direction, task * piece, std::min(count, (task + 1) * piece));

@@ -117,7 +117,8 @@ Eigenpairs CudaBackend::eigh(const Tensor& gram) {
   copy(transposed(gram), work);
   const cudaDataType type = data_type(gram.dtype());
   auto* handle = toolbox_->solver(stream_);
-  const Index group = std::max<Index>(1, (Index{1} << 25U) / (n * n));  // bounds the solver's workspace
+  // A few large matrices are faster one by one. Otherwise the groups bound the solver's workspace.
+  const Index group = batch <= 3 && n > 256 ? 1 : std::max<Index>(1, (Index{1} << 25U) / (n * n));
   bool solved = true;
   for (Index first = 0; first < batch && solved; first += group) {
     const Index count = std::min(group, batch - first);

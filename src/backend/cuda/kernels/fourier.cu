@@ -21,14 +21,18 @@ struct Problem {
 };
 
 template <typename R, Direction Way>
-__global__ void __launch_bounds__(threads) transform(const __grid_constant__ FourierPlan plan, const Problem problem) {
+__global__ void __launch_bounds__(threads, sizeof(R) == 4 ? 5 : 3)
+    transform(const __grid_constant__ FourierPlan plan, const Problem problem) {
   extern __shared__ __align__(16) std::byte shared[];
   const int width = 1 << problem.shift;
   const int pitch = width + 1;
   auto* roots = reinterpret_cast<Pair<R>*>(shared);
   Pair<R>* a = roots + plan.length;
   Pair<R>* b = a + (plan.size + 1) * pitch;
+  auto* weights = reinterpret_cast<R*>(b + (plan.size + 1) * pitch);
   for (int j = threadIdx.x; j < plan.length; j += threads) {
+    weights[j] =
+        static_cast<R>((problem.factors != nullptr && j < plan.frequencies ? problem.factors[j] : 1) / plan.length);
     double sine = 0;
     double cosine = 0;
     sincospi(2.0 * j / plan.length, &sine, &cosine);
@@ -67,12 +71,9 @@ __global__ void __launch_bounds__(threads) transform(const __grid_constant__ Fou
     commit_copies();
     await_copies<0>();
     if constexpr (Way == Direction::inverse) {
-      for (int f = first_item; problem.factors != nullptr && f < plan.frequencies; f += item_step) {
-        b[f * pitch + lane] = b[f * pitch + lane].times(static_cast<R>(problem.factors[f]));
-      }
       __syncthreads();
       for (int j = first_item; j < plan.size; j += item_step) {
-        a[j * pitch + lane] = plan.inverse_input(j, b + lane, pitch, roots).times(R{1} / plan.length);
+        a[j * pitch + lane] = plan.inverse_input(j, b + lane, pitch, roots, weights);
       }
     }
     __syncthreads();
@@ -111,7 +112,7 @@ void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Dire
   const FourierPlan plan(tubes.extent(1), tubes.dtype());
   const Index count = tubes.extent(0);
   const auto bytes_at = [&](int shift) {
-    return static_cast<int>((plan.length + 2 * (plan.size + 1) * ((1 << shift) + 1)) * size_of(slices.dtype()));
+    return static_cast<int>((2 * plan.length + 2 * (plan.size + 1) * ((1 << shift) + 1)) * size_of(slices.dtype()));
   };
   // As many tubes as leave room for several blocks, and blocks for every multiprocessor.
   int shift = 8;
@@ -120,7 +121,7 @@ void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Dire
     --shift;
   const Problem problem{tubes.data(), slices.data(), static_cast<const double*>(factors.data()),
                         count,        shift,         ~0U / plan.size + 1};
-  const Index resident = std::clamp(queue.shared_memory / (bytes_at(shift) + 1024), 1, 6);
+  const Index resident = std::clamp(queue.shared_memory / (bytes_at(shift) + 1024), 1, is_wide(tubes.dtype()) ? 3 : 5);
   const Grid grid{std::min(ceil_div(count, 1 << shift), resident * queue.multiprocessors), threads, bytes_at(shift)};
   with_precision<double>(tubes.dtype(), [&](auto part) {
     using R = decltype(part);
