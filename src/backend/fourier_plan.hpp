@@ -76,8 +76,8 @@ struct FourierPlan {
     /// ⌊2^20 / done⌋ + 1, which divides by `done` any number under 2^10.
     int reciprocal;
 
-    /// Radices 2, 4 and 8 compute whole butterflies, and the others one output at a time.
-    TENFOLD_HOST_DEVICE int items() const { return radix % 2 == 0 ? stride : stride * radix; }
+    /// Radices 2, 4 and 8 compute whole butterflies, and the others one or two outputs at a time.
+    TENFOLD_HOST_DEVICE int items() const { return stride * (radix % 2 == 0 ? 1 : done == 1 ? radix / 2 + 1 : radix); }
   };
 
   /// The longest tube that a back end transforms.
@@ -90,17 +90,54 @@ struct FourierPlan {
         size(halved ? length / 2 : length),
         frequencies(real ? length / 2 + 1 : length) {
     for (int done = 1; done < size;) {
-      int radix = size / done % 8 == 0 && size / done != 16 ? 8 : size / done % 4 == 0 ? 4 : 2;
-      while (size / done % radix != 0) ++radix;
+      const int rest = size / done;
+      int radix = largest_prime_factor(rest);
+      if (radix == 2) radix = rest % 8 == 0 && rest != 16 ? 8 : rest % 4 == 0 ? 4 : 2;
       stages[stage_count++] = {radix, done, size / radix, length / (done * radix), (1 << 20) / done + 1};
       done *= radix;
     }
+  }
+
+  static int largest_prime_factor(int number) {
+    int factor = 2;
+    while (number > factor) {
+      if (number % factor == 0) {
+        number /= factor;
+      } else {
+        ++factor;
+      }
+    }
+    return number;
+  }
+
+  /// Outputs j and radix - j of a first stage of odd radix, which share their products with cosines and with sines.
+  template <typename V, typename R>
+  TENFOLD_HOST_DEVICE void run_mirrored(const Stage& stage, int item, const Pair<V>* from, Pair<V>* to, int pitch,
+                                        const Pair<R>* roots) const {
+    const int j = item / stage.stride;
+    const int group = item - j * stage.stride;
+    const int apart = stage.stride * pitch;
+    const int step = j * stage.root_step;
+    from += group * pitch;
+    to += group * stage.radix * pitch;
+    Pair<V> even = *from;
+    Pair<V> odd{};
+    for (int i = 1, root = step; 2 * i < stage.radix; ++i, root += step - (root + step >= length ? length : 0)) {
+      const Pair<V> first = from[i * apart];
+      const Pair<V> last = from[(stage.radix - i) * apart];
+      const Pair<R> turn = roots[root];
+      even = even + (first + last).times(turn.re);
+      odd = odd + (first - last).times(turn.im);
+    }
+    to[j * pitch] = even - odd.times_minus_i();
+    if (j > 0) to[(stage.radix - j) * pitch] = even + odd.times_minus_i();
   }
 
   /// One item of a stage, on values that lie `pitch` apart.
   template <typename V, typename R>
   TENFOLD_HOST_DEVICE void run(const Stage& stage, int item, const Pair<V>* from, Pair<V>* to, int pitch,
                                const Pair<R>* roots) const {
+    if (stage.radix % 2 != 0 && stage.done == 1) return run_mirrored(stage, item, from, to, pitch, roots);
     const int run = (item * stage.reciprocal) >> 20;
     const int place = item - run * stage.done;
     const int apart = stage.stride * pitch;

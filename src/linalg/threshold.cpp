@@ -30,17 +30,18 @@ class Search {
     TensorSource source(matrices_);
     gram_ = gram(call, source);
     traces_ = traces(call, gram_);
-    improve(false);
+    improve(1);
   }
 
   const Spectrum& spectrum() const { return spectra_.back(); }
   bool complete() const { return spectrum().count() == spectrum().side(); }
 
-  void improve(bool widen) {
+  /// Iterates, on a block that is `growth` times wider.
+  void improve(Index growth) {
     if (!spectra_.empty() && complete()) return;
-    if (widen || ++rounds_ % 5 == 0) width_ = round_up(2 * width_, 8);
+    width_ *= growth == 1 && ++rounds_ % 5 == 0 ? 2 : growth;
     spectra_.clear();
-    if (gram_.extent(1) <= 64 || 3 * width_ > gram_.extent(1)) return spectra_.push_back(gram_spectrum(call_, gram_));
+    if (gram_.extent(1) <= 64 || 3 * width_ >= gram_.extent(1)) return spectra_.push_back(gram_spectrum(call_, gram_));
     const auto apply = [&](const Tensor& block) { return multiply(call_, gram_, block); };
     spectra_.push_back(iteration_.advance({apply, traces_, {gram_noise, gram_noise}}, width_, 2));
   }
@@ -147,10 +148,11 @@ Allocation converge(std::vector<Search>& searches, Ranks kind, const Limits& lim
       Search& search = searches[batch];
       const bool crowded = std::ranges::max(found.ranks[batch]) + 4 > search.spectrum().count();
       if (search.complete() || (!crowded && lean && capped_well(search, found.ranks[batch], limits))) continue;
-      search.improve(crowded);
-      proven = false;
       // While one batch lacks vectors, the others are asked for too many. The first is the smallest, and the cheapest.
-      if (crowded && found.loss > allowed && searches.size() > 1 && batch == 0) break;
+      const bool first_lacks = crowded && found.loss > allowed && searches.size() > 1 && batch == 0;
+      search.improve(first_lacks ? 4 : crowded ? 2 : 1);
+      proven = false;
+      if (first_lacks) break;
     }
     if (proven) return found;
   }

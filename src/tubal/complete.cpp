@@ -1,6 +1,7 @@
 // Held-out entries choose the rank, unless it is given, and the penalty's strength. The fit then finishes on all
 // entries.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -39,11 +40,11 @@ class Completer {
     };
     while (converged && best > 10 * exact_) {
       const bool may_grow =
-          !options_.rank && fit_.rank() < most_rank && 4 * fit_.live_rank(strength_) > 3 * fit_.rank();
+          !options_.rank && fit_.rank() < most_rank && 4 * fit_.live(strength_).rank > 3 * fit_.rank();
       if (may_grow && keep_if_better(0.98, [&] { fit_.grow(std::min(most_rank, 2 * fit_.rank())); })) continue;
       if (!keep_if_better(0.98, [&] { strength_ /= 3; })) break;
     }
-    if (const Index live = options_.rank ? fit_.rank() : fit_.live_rank(strength_); converged && live < fit_.rank()) {
+    if (const Index live = options_.rank ? fit_.rank() : fit_.live(strength_).rank; converged && live < fit_.rank()) {
       keep_if_better(1.02, [&] { fit_.shrink(live); });
     }
     // Where each rank matters, one too many can fit well and still be undetermined.
@@ -68,6 +69,8 @@ class Completer {
     return energies_.fitted > 0 ? std::sqrt((fitted + held_out) / (energies_.fitted + energies_.held_out)) : 0;
   }
 
+  double unknowns_per_slice() { return std::max(1.0, fit_.live(strength_).total); }
+
  private:
   /// Sweeps until three sweeps lower the error by less than `gain`. Returns the held-out error.
   double settle(double gain) {
@@ -90,10 +93,10 @@ class Completer {
   double strength_ = 1.5;
 };
 
-Shape undetermined(const std::vector<double>& counts, Index unknowns) {
+Shape undetermined(const std::vector<double>& counts, double unknowns) {
   Shape slices;
   for (Index slice = 0; slice < std::ssize(counts); ++slice) {
-    if (counts[slice] < static_cast<double>(unknowns)) slices.push_back(slice);
+    if (counts[slice] < unknowns) slices.push_back(slice);
   }
   return slices;
 }
@@ -133,12 +136,13 @@ Completion complete(const Tensor& a, const CompletionOptions& options, const Con
   const double held_out_error = has_held_out ? completer.choose(side) : std::numeric_limits<double>::quiet_NaN();
   completer.finish(held_out_error);
 
+  const double unknowns = completer.unknowns_per_slice();
   Completion result{pack(call, fit.terms(), shape, a.dtype(), exponent, {.error = completer.error()}),
                     completer.history,
                     held_out_error,
                     completer.converged,
-                    undetermined(coverage.rows, fit.rank() * shape[2]),
-                    undetermined(coverage.columns, fit.rank() * shape[2])};
+                    undetermined(coverage.rows, unknowns),
+                    undetermined(coverage.columns, unknowns)};
   call.finish();
   return result;
 }

@@ -183,16 +183,16 @@ void Fit::sweep(double strength) {
   refit(true, strength);
 }
 
-Index Fit::live_rank(double strength) {
+Fit::Live Fit::live(double strength) {
   residual_gradient(model_.u, false);
   const double edge =
       std::pow(std::sqrt(static_cast<double>(data_.extent(0))) + std::sqrt(static_cast<double>(data_.extent(1))), 2) /
       share_;
   const double rounding = 30 * epsilon(data_.dtype()) * std::ranges::max(model_.s);
-  Index live = 1;
+  Live live;
   for (Index i = 0; i < std::ssize(model_.s); ++i) {
-    if (model_.s[i] > rounding && model_.s[i] * model_.s[i] > 0.05 * strength * edge * noise_[i / rank()])
-      live = std::max(live, i % rank() + 1);
+    if (model_.s[i] <= rounding || model_.s[i] * model_.s[i] <= 0.05 * strength * edge * noise_[i / rank()]) continue;
+    live = {std::max(live.rank, i % rank() + 1), live.total + frequencies_.weight(i / rank())};
   }
   return live;
 }

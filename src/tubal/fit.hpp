@@ -47,8 +47,13 @@ class Fit {
 
   Index rank() const { return model_.u.extent(2); }
 
-  /// The most components that stand above the noise at any frequency.
-  Index live_rank(double strength);
+  /// The components that stand above the noise: the most at any frequency, and their number over all of them.
+  struct Live {
+    Index rank = 1;
+    double total = 0;
+  };
+
+  Live live(double strength);
 
   const SliceSvd& model() const { return model_; }
   void restore(const SliceSvd& model);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "backend/fourier_plan.hpp"
 #include "core/roots.hpp"
@@ -17,52 +18,84 @@ namespace {
 constexpr DType wide = DType::complex128;
 using Numbers = std::vector<std::complex<double>>;
 
-Tensor on_device(Call& call, const Numbers& numbers, const Shape& shape) {
-  return call.copy(call.resident(Tensor::view(numbers.data(), shape)), wide);
-}
-
-Tensor dft(Call& call, const Tensor& tubes);
-
-Tensor by_chirp(Call& call, const Tensor& tubes) {
-  const Index length = tubes.extent(1);
-  const auto padded = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * length)));
-  Numbers chirp(length);
-  Numbers kernel(padded);  // moved on by one, so that the outputs are a plain range of the reversed transform
-  for (Index j = 0, square = 0; j < length; square = (square + 2 * j + 1) % (2 * length), ++j) {
-    chirp[j] = root_of_unity(square, 2 * length);
-    kernel[1 + j] = kernel[(padded + 1 - j) % padded] = std::conj(chirp[j]) / static_cast<double>(padded);
+/// Roots of unity as products from two short tables, which is far faster than a sine and a cosine for each.
+class Roots {
+ public:
+  explicit Roots(Index order) {
+    for (Index power = 0; power < fine; ++power) fine_.push_back(root_of_unity(power, order));
+    for (Index power = 0; power < order; power += fine) coarse_.push_back(root_of_unity(power, order));
   }
-  const Tensor weights = on_device(call, chirp, {length});
-  const Tensor signal = call.zeros({tubes.extent(0), padded}, wide);
-  call->copy(linalg::contract(call, {{tubes, {0, 1}}, {weights, {1}}}, {0, 1}), signal.sliced(1, {.count = length}));
-  const Tensor filtered = linalg::contract(
-      call, {{dft(call, signal), {1, 0}}, {dft(call, on_device(call, kernel, {1, padded})), {1, 2}}}, {0, 1});
-  return linalg::contract(call, {{dft(call, filtered).sliced(0, {padded - 1, length, -1}), {1, 0}}, {weights, {1}}},
-                          {1, 0});
-}
 
-/// From contiguous (count, length) to (length, count).
-Tensor dft(Call& call, const Tensor& tubes) {
-  const Index count = tubes.extent(0);
-  const Index length = tubes.extent(1);
-  if (length <= FourierPlan::longest) {
-    Tensor slices = call->allocate({length, count}, wide);
-    call->fourier(tubes, slices, Direction::forward, {});
-    return slices;
+  std::complex<double> operator[](Index power) const { return coarse_[power / fine] * fine_[power % fine]; }
+
+ private:
+  static constexpr Index fine = 512;
+  Numbers fine_, coarse_;
+};
+
+/// Keeps the tables of each length that it meets.
+class LongTransform {
+ public:
+  explicit LongTransform(Call& call) : call_(call) {}
+
+  /// From contiguous (count, length) to (length, count).
+  Tensor operator()(const Tensor& tubes) {
+    const Index count = tubes.extent(0);
+    const Index length = tubes.extent(1);
+    if (length <= FourierPlan::longest) {
+      Tensor slices = call_->allocate({length, count}, wide);
+      call_->fourier(tubes, slices, Direction::forward, {});
+      return slices;
+    }
+    Index inner = 256;
+    while (length % inner != 0) --inner;
+    if (inner == 1) return by_chirp(tubes);
+    const Index outer = length / inner;
+    const Tensor half = (*this)(call_.take(transposed(tubes.reshaped({count, inner, outer}))).reshaped({-1, inner}))
+                            .reshaped({inner, count, outer});
+    if (!tables_.contains(length)) {
+      const Roots roots(length);
+      Numbers twiddles(length);
+      for (Index f = 0; f < inner; ++f) {
+        for (Index j = 0; j < outer; ++j) twiddles[f * outer + j] = roots[f * j];
+      }
+      tables_[length] = {on_device(twiddles).reshaped({inner, outer})};
+    }
+    linalg::contract(call_, {{half, {0, 1, 2}}, {tables_[length].front(), {0, 2}}}, {0, 1, 2}, half);
+    return (*this)(half.reshaped({-1, outer})).reshaped({length, count});
   }
-  Index inner = 256;
-  while (length % inner != 0) --inner;
-  if (inner == 1) return by_chirp(call, tubes);
-  const Index outer = length / inner;
-  const Tensor half = dft(call, call.take(transposed(tubes.reshaped({count, inner, outer}))).reshaped({-1, inner}));
-  Numbers twiddles(length);
-  for (Index j = 0; j < length; ++j) twiddles[j] = root_of_unity(j / outer * (j % outer), length);
-  const Tensor turned = half.reshaped({inner, count, outer});
-  linalg::contract(call, {{turned, {0, 1, 2}}, {on_device(call, twiddles, {inner, outer}), {0, 2}}}, {0, 1, 2}, turned);
-  return dft(call, turned.reshaped({-1, outer})).reshaped({length, count});
-}
 
-void transform_piece(Call& call, const Tensor& tubes, const Tensor& slices, Direction direction,
+ private:
+  Tensor on_device(const Numbers& numbers) {
+    return call_.copy(call_.resident(Tensor::view(numbers.data(), {std::ssize(numbers)})), wide);
+  }
+
+  Tensor by_chirp(const Tensor& tubes) {
+    const Index length = tubes.extent(1);
+    const auto padded = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * length)));
+    if (!tables_.contains(length)) {
+      const Roots roots(2 * length);
+      Numbers chirp(length);
+      Numbers kernel(padded);  // moved on by one, so that the outputs are a plain range of the reversed transform
+      for (Index j = 0, square = 0; j < length; square = (square + 2 * j + 1) % (2 * length), ++j) {
+        chirp[j] = roots[square];
+        kernel[1 + j] = kernel[(padded + 1 - j) % padded] = std::conj(chirp[j]) / static_cast<double>(padded);
+      }
+      const Tensor filter = (*this)(on_device(kernel).reshaped({1, padded}));
+      tables_[length] = {on_device(chirp), filter.reshaped({padded})};
+    }
+    const linalg::Labelled chirp{tables_[length][0], {1}};
+    const Tensor signal = call_.zeros({tubes.extent(0), padded}, wide);
+    call_->copy(linalg::contract(call_, {{tubes, {0, 1}}, chirp}, {0, 1}), signal.sliced(1, {.count = length}));
+    const Tensor filtered = linalg::contract(call_, {{(*this)(signal), {1, 0}}, {tables_[length][1], {1}}}, {0, 1});
+    return linalg::contract(call_, {{(*this)(filtered).sliced(0, {padded - 1, length, -1}), {1, 0}}, chirp}, {1, 0});
+  }
+
+  Call& call_;
+  std::map<Index, std::vector<Tensor>> tables_;
+};
+
+void transform_piece(Call& call, LongTransform& dft, const Tensor& tubes, const Tensor& slices, Direction direction,
                      const Tensor& weights) {
   const Index length = tubes.extent(1);
   const Range kept{.count = slices.extent(0)};
@@ -72,12 +105,12 @@ void transform_piece(Call& call, const Tensor& tubes, const Tensor& slices, Dire
   const Tensor work = call.zeros(tubes.shape(), wide);
   if (direction == Direction::forward) {
     call->copy(tubes, like_tubes(work));
-    return call->copy(dft(call, work).sliced(0, kept), slices);
+    return call->copy(dft(work).sliced(0, kept), slices);
   }
   // The inverse is the forward transform read backwards.
   call->copy(slices.permuted({1, 0}), work.sliced(1, kept));
   call->scale(work.reshaped({-1, length, 1}), weights);
-  const Tensor values = like_tubes(dft(call, work)).permuted({1, 0});
+  const Tensor values = like_tubes(dft(work)).permuted({1, 0});
   call->copy(values.sliced(1, {0, 1}), tubes.sliced(1, {0, 1}));
   call->copy(values.sliced(1, {length - 1, length - 1, -1}), tubes.sliced(1, {1, length - 1}));
 }
@@ -99,9 +132,10 @@ void fourier(Call& call, const Tensor& tubes, const Tensor& slices, Direction di
   }
   const Tensor on_hand = direction == Direction::inverse ? call.write(weights) : Tensor{};
   const Index piece = std::max(ceil_div(1 << 20, length), count / 64);  // keeps the workspace small beside the tensor
+  LongTransform dft(call);
   for (Index first = 0; first < count; first += piece) {
     const Range part{first, std::min(piece, count - first)};
-    transform_piece(call, tubes.sliced(0, part), slices.sliced(1, part), direction, on_hand);
+    transform_piece(call, dft, tubes.sliced(0, part), slices.sliced(1, part), direction, on_hand);
   }
   if (!real || direction == Direction::inverse) return;
   const Tensor must_be_real = slices.sliced(0, {0, 2 - length % 2, length / 2});
