@@ -119,10 +119,15 @@ def _compress_video(arguments: Namespace) -> Report:
         raise ValueError("a video needs --format tubal")
     _refuse_same_file(arguments.input, arguments.output)
     device = _device(arguments.device)
-    arguments.format = "tubal"
+    options = {
+        "max_rank": arguments.max_rank,
+        "device": device,
+        "seed": arguments.seed,
+        "progress": sys.stderr.isatty(),
+    }
     start = time.perf_counter()
     with replacing(arguments.output, overwrite=arguments.force) as file:
-        _video.compress(arguments.input, file, partial(_decompose, device=device, arguments=arguments))
+        _video.compress(arguments.input, file, arguments.tol, partial(tubal.compress, **options))
     with opened(arguments.output) as archive:
         report = _describe_clip(_video.Clip.read(archive), arguments.output)
     sizes = {"input_bytes": arguments.input.stat().st_size}

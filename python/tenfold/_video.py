@@ -94,35 +94,38 @@ def _group_tensor(frames: Iterator[Any], first: Any) -> Any:
     return np.moveaxis(group.reshape(len(group), first.shape[0], -1).astype(np.float32), 0, -1)
 
 
-def compress(path: Path, file: BinaryIO, compress_group: Callable[[Any], _files.Model]) -> None:
+def _before_rounding(tol: float | None, mean_square: float) -> float | None:
+    """Rounding a sample back to a byte adds at most a half to its error, and at most doubles it."""
+    return tol if not tol or not mean_square or tol >= 1 else max(tol / 2, tol - 0.5 / math.sqrt(mean_square))
+
+
+def compress(
+    path: Path, file: BinaryIO, tol: float | None, compress_group: Callable[[Any, float | None], Compressed]
+) -> None:
     with _decoding(path) as container, ArchiveWriter(file) as archive:
         if container.streams.audio:
             warnings.warn(f"{path} has sound, which is not kept", stacklevel=2)
         rate = Fraction(container.streams.video[0].average_rate or container.streams.video[0].guessed_rate or 25)
         frames = _frames(path, container)
-        count, groups, channels, energy, lost, squared_error, tol_met = 0, 0, 1, 0.0, 0.0, 0.0, True
+        count, groups, channels, energy, lost, tol_met = 0, 0, 1, 0.0, 0.0, True
         for first in frames:
             tensor = _group_tensor(frames, first)
-            group = compress_group(tensor)
+            mean_square = np.mean([np.square(frame, dtype=np.float64).mean() for frame in np.moveaxis(tensor, -1, 0)])
+            group = compress_group(tensor, _before_rounding(tol, float(mean_square)))
             archive.add({f"group_{groups}/{name}": array for name, array in _files.arrays_of(group).items()})
-            own_channels = tensor.shape[1] // first.shape[1]
-            own = (
-                sum(float(np.square(frame, dtype=np.float64).sum()) for frame in np.moveaxis(tensor, -1, 0))
-                / own_channels
-            )
-            count, groups, channels = count + tensor.shape[2], groups + 1, max(channels, own_channels)
-            energy, lost, tol_met = energy + own, lost + own * group.error**2, tol_met and group.tol_met
-            squared_error = lost / (count * first.shape[0] * first.shape[1])
-            shape = (count, *first.shape[:2], channels)
+            count, groups, tol_met = count + tensor.shape[2], groups + 1, tol_met and group.tol_met
+            channels = max(channels, tensor.shape[1] // first.shape[1])
+            energy += tensor.shape[2] * mean_square
+            lost += tensor.shape[2] * mean_square * group.error**2
         archive.add(
             {
                 "tenfold_version": _files.VERSION,
                 "format": "tubal-video",
-                "shape": shape,
+                "shape": (count, *first.shape[:2], channels),
                 "groups": groups,
                 "rate": rate.as_integer_ratio(),
                 "error": math.sqrt(lost / energy) if energy else 0.0,
-                "psnr": 10 * math.log10(255**2 / squared_error) if squared_error else math.inf,
+                "psnr": 10 * math.log10(255**2 * count / lost) if lost else math.inf,
                 "tol_met": tol_met,
             }
         )

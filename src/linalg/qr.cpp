@@ -23,11 +23,13 @@ Tensor upper_triangle(Call& call, const Tensor& stack) {
 
 QrFactors thin_qr(Call& call, const Tensor& matrices) {
   if (auto factors = call->householder_qr(matrices)) return *factors;
-  const Tensor wide = is_wide(matrices.dtype()) ? matrices : call.copy(matrices, widened(matrices.dtype()));
-  const Tensor leading = leading_columns(wide, std::min(wide.extent(1), wide.extent(2)));
+  const Tensor leading = leading_columns(matrices, std::min(matrices.extent(1), matrices.extent(2)));
   // Double precision has digits to spare for single, even after a product with an inverse.
-  const Tensor q = is_wide(matrices.dtype()) ? stable_orthonormalize(call, leading) : orthonormalize(call, leading);
-  return {q, upper_triangle(call, coordinates_in(call, q, wide))};
+  const DType wide = widened(matrices.dtype());
+  const Tensor q =
+      matrices.dtype() == wide ? stable_orthonormalize(call, leading) : orthonormalize(call, call.copy(leading, wide));
+  return {q, upper_triangle(call,
+                            coordinates_in(call, q, matrices.dtype() == wide ? matrices : call.copy(matrices, wide)))};
 }
 
 }  // namespace tenfold::linalg

@@ -30,7 +30,11 @@ SliceSvd truncated_svd(Call& call, const Spectrum& spectrum, linalg::Budget& bud
                  call->allocate({frequencies.count(), rank, slices.extent(2)}, slices.dtype())};
   for (const auto& [range, left, right, ranks] : groups) {
     SliceSvd svd = stack_svd(call, tall ? left : right);
-    tall ? svd.vh = linalg::multiply(call, svd.vh, right) : svd.u = linalg::multiply(call, left, svd.u);
+    if (tall) {
+      svd.vh = linalg::multiply(call, svd.vh, right);
+    } else {
+      svd.u = linalg::multiply(call, left, svd.u);
+    }
     for (const auto& [from, to] : {std::pair(svd.u, whole.u), std::pair(svd.vh, whole.vh)}) {
       is_complex(from.dtype()) ? call->copy(from, to.sliced(0, range))
                                : store_real_slices(call, from, frequencies.with(to));

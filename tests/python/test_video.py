@@ -48,6 +48,7 @@ def test_a_clip_comes_back_playable(frames, capsys, device, grey):
     for name in ("out.npy", "out.avi", "out.mkv", "out.mp4"):
         assert main(f"decompress clip.npz {name} --device {device}".split()) == 0
     rebuilt = np.load("out.npy").reshape(frames.shape)
+    assert relative_error(rebuilt, frames) <= 0.02
     assert relative_error(rebuilt, frames) == pytest.approx(report["error"], rel=0.05)
     assert -20 * np.log10((rebuilt - 1.0 * frames).std() / 255) == pytest.approx(report["psnr_db"], abs=0.5)
     for name in ("out.avi", "out.mkv", "out.mp4"):

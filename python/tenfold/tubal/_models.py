@@ -120,6 +120,9 @@ class Completion:
         known = self.observed[key]
         return library_of(known).where(known == known, known, self.model.slice(key, device=device, progress=progress))
 
+    def __getitem__(self, key: Any) -> Array:
+        return self.slice(key)
+
     def full(self, *, device: str | None = None, progress: Progress = None) -> Array:
         """The observed entries as they were, and the model's in place of the missing ones."""
         return self.slice(..., device=device, progress=progress)
