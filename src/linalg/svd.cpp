@@ -26,7 +26,7 @@ ThinSvd factor(Call& call, const Tensor& matrices, Source::Scale scale, linalg::
   TensorSource source(matrices, scale);
   call->monitor().begin_stage(1, source.bytes());
   const linalg::Limits limits = budget.next();
-  if (!limits.share && limits.max_rank >= source.rows()) return linalg::thin_svd(call, source);
+  if (!limits.share && limits.max_rank >= source.rows()) return linalg::thin_svd(call, source, Precision::native);
   const linalg::Truncation truncation = linalg::truncate(call, source, budget);
   TensorSource kept(truncation.projection);
   ThinSvd result = linalg::thin_svd(call, kept);

@@ -27,17 +27,28 @@ std::vector<double> refined_values(Call& call, const Tensor& scaled, const Tenso
   return refined;
 }
 
+/// In single precision, divide and conquer can lose more than the contract allows on a cluster of small values.
+bool multiplies_back(Call& call, Source& source, const SingularTriplets& triplets) {
+  const Tensor rows = call.copy(triplets.vh, source.dtype());
+  call->scale(rows.reshaped({1, -1, source.columns()}), triplets.s.reshaped({-1}));
+  const Tensor difference = call.copy(source.whole(call), source.dtype());
+  call->product(triplets.u, rows, difference, {.scale = -1, .accumulate = true, .precision = Precision::plain});
+  return std::ranges::equal(call.read(call->reduce(difference, Reduction::energy)), energies(call, source),
+                            [](double lost, double whole) { return lost <= 1e-10 * whole; });
+}
+
 }  // namespace
 
-ThinSvd thin_svd(Call& call, Source& source) {
+ThinSvd thin_svd(Call& call, Source& source, Precision precision) {
   const DType wide = widened(source.dtype());
   // Single precision is fully resolved by one float64 Gram matrix; double needs a second, and then an SVD anyway.
   const bool refine = is_wide(source.dtype());
+  const bool direct = refine || (precision == Precision::native && call->traits().native_svd);
   const bool small = source.rows() <= call->jacobi_limit(wide);
-  if ((refine || call->traits().native_svd) && !small && source.columns() < std::max<Index>(4 * source.rows(), 256)) {
+  if (direct && !small && source.columns() < std::max<Index>(4 * source.rows(), 256)) {
     if (source.scale() == Source::Scale::unchecked) check_scale(source, energies(call, source));
     const SingularTriplets triplets = call->svd(call.take(source.whole(call)));
-    return {triplets.u, call.read(triplets.s), triplets.vh};
+    if (refine || multiplies_back(call, source, triplets)) return {triplets.u, call.read(triplets.s), triplets.vh};
   }
   Spectrum spectrum = gram_spectrum(call, checked_gram(call, source));
   if (refine) spectrum = refined_spectrum(call, source, spectrum);

@@ -13,8 +13,8 @@ struct ThinSvd {
   Tensor vh;
 };
 
-/// The whole SVD of a batch with m <= n.
-ThinSvd thin_svd(Call& call, Source& source);
+/// The whole SVD of a batch with m <= n. A `native` one may leave a residual of 1e-5 in single precision.
+ThinSvd thin_svd(Call& call, Source& source, Precision precision = Precision::wide);
 
 /// The singular values of one matrix of a safe scale, divided by its norm.
 std::vector<double> relative_singular_values(Call& call, const Tensor& matrix);

@@ -29,7 +29,7 @@ SliceSvd truncated_svd(Call& call, const Spectrum& spectrum, linalg::Budget& bud
                  std::vector<double>(frequencies.count() * rank),
                  call->allocate({frequencies.count(), rank, slices.extent(2)}, slices.dtype())};
   for (const auto& [range, left, right, ranks] : groups) {
-    SliceSvd svd = stack_svd(call, tall ? left : right);
+    SliceSvd svd = stack_svd(call, tall ? left : right, Precision::wide);
     if (tall) {
       svd.vh = linalg::multiply(call, svd.vh, right);
     } else {
@@ -127,7 +127,8 @@ Svd<T> svd(const T& a, const TruncationOptions& options, const Context& context)
   const Frequencies frequencies = frequencies_of(scaled.spectrum);
   call->monitor().begin_stage(1, static_cast<double>(scaled.spectrum.slices.bytes()));
   const bool whole = !options.tol && budget.next().max_rank >= std::min(shape[0], shape[1]);
-  SliceSvd factors = whole ? slice_svd(call, scaled.spectrum) : truncated_svd(call, scaled.spectrum, budget);
+  SliceSvd factors =
+      whole ? slice_svd(call, scaled.spectrum, Precision::native) : truncated_svd(call, scaled.spectrum, budget);
   scaled.spectrum = {};
   const Tensor v = linalg::conjugated(call, call.copy(transposed(std::exchange(factors.vh, {})), complex_of(dtype)));
   Svd<T> result{leave<T>(call, frequencies.with(std::exchange(factors.u, {})), dtype),

@@ -35,7 +35,7 @@ struct SliceSvd {
   Tensor vh;
 };
 
-SliceSvd stack_svd(Call& call, const Tensor& matrices);
-SliceSvd slice_svd(Call& call, const Spectrum& spectrum);
+SliceSvd stack_svd(Call& call, const Tensor& matrices, Precision precision);
+SliceSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision);
 
 }  // namespace tenfold::tubal
