@@ -49,7 +49,7 @@ Scaled enter_scaled(Call& call, std::string_view caller, const T& x) {
       linalg::is_safe(std::reduce(plain.energies.begin(), plain.energies.end()), memory_of(x).dtype())) {
     return plain;
   }
-  const Tensor& memory = memory_of(x);
+  const Tensor memory = memory_of(x);
   const linalg::Normalized normalized =
       linalg::normalize(call, caller, call.copy(call.resident(memory), memory.dtype()).reshaped({1, -1}));
   const int odd = normalized.exponents.front() & 1;

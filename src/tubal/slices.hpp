@@ -30,8 +30,8 @@ struct Frequencies {
 };
 
 inline Frequencies frequencies_of(const Spectrum& x) { return {x.length, x.real}; }
-inline const Tensor& memory_of(const Tensor& x) { return x; }
-inline const Tensor& memory_of(const Spectrum& x) { return x.slices; }
+inline Tensor memory_of(const Tensor& x) { return x; }
+inline Tensor memory_of(const Spectrum& x) { return x.slices; }
 
 inline Tensor with_memory(const Tensor& /*x*/, Tensor memory) { return memory; }
 inline Spectrum with_memory(const Spectrum& x, Tensor memory) { return frequencies_of(x).with(std::move(memory)); }
