@@ -13,4 +13,8 @@ using OutputArray = nanobind::ndarray<nanobind::array_api>;
 Tensor to_tensor(const InputArray& array);
 OutputArray to_array(const Tensor& tensor);
 
+/// The same for elements of any type.
+RawTensor to_raw_tensor(const InputArray& array);
+OutputArray to_array_of(const RawTensor& tensor, nanobind::dlpack::dtype dtype);
+
 }  // namespace tenfold::python

@@ -31,6 +31,10 @@ void bind_core(nb::module_& module) {
       .def("__init__", [](Tensor* self, const InputArray& array) { new (self) Tensor(to_tensor(array)); })
       .def("export", to_array);
 
+  nb::class_<RawTensor>(module, "RawTensor")
+      .def("__init__", [](RawTensor* self, const InputArray& array) { new (self) RawTensor(to_raw_tensor(array)); })
+      .def("export", [](const RawTensor& self, const InputArray& like) { return to_array_of(self, like.dtype()); });
+
   nb::class_<Context>(module, "Context")
       .def(
           "__init__",

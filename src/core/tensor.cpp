@@ -19,13 +19,16 @@ Index element_count(const Shape& shape) {
   return count;
 }
 
-Tensor::Tensor(void* data, DType dtype, Shape shape, Shape strides, Device device, std::shared_ptr<void> owner)
+RawTensor::RawTensor(void* data, Index element_size, Shape shape, Shape strides, Device device,
+                     std::shared_ptr<void> owner)
     : data_(data),
-      dtype_(dtype),
+      element_size_(element_size),
       device_(device),
       shape_(std::move(shape)),
       strides_(std::move(strides)),
       owner_(std::move(owner)) {
+  require(element_size > 0 && 16 % element_size == 0, "an element must have 1, 2, 4, 8 or 16 bytes, got ",
+          element_size);
   require(size() == 0 || data_ != nullptr, "a tensor of shape ", shape_, " needs memory, got a null pointer");
   if (strides_.empty()) {
     strides_.assign(shape_.size(), 1);
@@ -34,7 +37,7 @@ Tensor::Tensor(void* data, DType dtype, Shape shape, Shape strides, Device devic
   require(strides_.size() == shape_.size(), "shape ", shape_, " needs one stride per mode, got ", strides_);
 }
 
-bool Tensor::is_contiguous() const {
+bool RawTensor::is_contiguous() const {
   Index expected = 1;
   for (Index mode = order() - 1; mode >= 0; --mode) {
     if (shape_[mode] != 1 && strides_[mode] != expected) return false;
@@ -43,7 +46,14 @@ bool Tensor::is_contiguous() const {
   return true;
 }
 
-Tensor Tensor::reshaped(Shape shape) const {
+Shape RawTensor::memory_order() const {
+  Shape modes(shape_.size());
+  std::iota(modes.begin(), modes.end(), 0);
+  std::ranges::sort(modes, std::greater{}, [&](Index mode) { return strides_[mode]; });
+  return modes;
+}
+
+RawTensor RawTensor::reshaped(Shape shape) const {
   require(is_contiguous(), "only a contiguous tensor can be reshaped, got strides ", strides_);
   if (const auto inferred = std::ranges::find(shape, -1); inferred != shape.end()) {
     *inferred = 1;
@@ -53,11 +63,11 @@ Tensor Tensor::reshaped(Shape shape) const {
   return restrided(std::move(shape), {});
 }
 
-Tensor Tensor::permuted(const Shape& axes) const {
+RawTensor RawTensor::permuted(const Shape& axes) const {
   Shape modes(shape_.size());
   std::iota(modes.begin(), modes.end(), 0);
   require(std::ranges::is_permutation(axes, modes), "axes must name each of ", order(), " modes once, got ", axes);
-  Tensor result = *this;
+  RawTensor result = *this;
   for (const Index mode : modes) {
     result.shape_[mode] = shape_[axes[mode]];
     result.strides_[mode] = strides_[axes[mode]];
@@ -65,9 +75,9 @@ Tensor Tensor::permuted(const Shape& axes) const {
   return result;
 }
 
-Tensor Tensor::sliced(Index mode, Range range) const {
+RawTensor RawTensor::sliced(Index mode, Range range) const {
   require(mode >= 0 && mode < order(), "a tensor of order ", order(), " has no mode ", mode);
-  Tensor result = *this;
+  RawTensor result = *this;
   result.shape_[mode] = range.count;
   if (range.count == 0) return result;
   const auto inside = [&](Index index) { return index >= 0 && index < shape_[mode]; };
@@ -76,13 +86,17 @@ Tensor Tensor::sliced(Index mode, Range range) const {
               span < shape_[mode] && inside(range.start + span),
           range.count, " indices from ", range.start, " in steps of ", range.step, " leave an extent of ",
           shape_[mode]);
-  result.data_ = static_cast<std::byte*>(data_) + range.start * strides_[mode] * size_of(dtype_);
+  result.data_ = static_cast<std::byte*>(data_) + range.start * strides_[mode] * element_size_;
   if (range.count > 1) result.strides_[mode] *= range.step;
   return result;
 }
 
-Tensor Tensor::restrided(Shape shape, Shape strides) const {
-  return {data_, dtype_, std::move(shape), std::move(strides), device_, owner_};
+RawTensor RawTensor::restrided(Shape shape, Shape strides) const {
+  return {data_, element_size_, std::move(shape), std::move(strides), device_, owner_};
+}
+
+Tensor::Tensor(RawTensor elements, DType dtype) : RawTensor(std::move(elements)), dtype_(dtype) {
+  require(element_size() == size_of(dtype), "elements of ", element_size(), " bytes are not ", name(dtype));
 }
 
 void Tensor::require_dtype(DType dtype) const {
