@@ -4,6 +4,7 @@ import argparse
 
 import calls
 import contractions
+import permutations
 import rounding
 import tenfold
 import torch
@@ -15,7 +16,7 @@ from workloads import SUITES, TREE_SUITES
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    subjects = ["tt", "ht", "tucker", "round", "contract", "tubal", "calls"]
+    subjects = ["tt", "ht", "tucker", "round", "contract", "tubal", "permute", "calls"]
     parser.add_argument("subjects", nargs="+", choices=subjects)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if len(tenfold.devices()) > 1 else "cpu")
     parser.add_argument("--suite", choices=["main", "other"], default="main")
@@ -39,6 +40,8 @@ def main() -> None:
             contractions.compare_all(device, getattr(torch, arguments.dtype), suite == "other")
         elif subject == "tubal":
             tubes.compare_all(device, suite, arguments.peers, arguments.video)
+        elif subject == "permute":
+            permutations.compare_all(device, suite)
         elif subject == "calls":
             calls.compare_all(device)
         else:

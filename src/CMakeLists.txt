@@ -26,8 +26,10 @@ endfunction()
 
 tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
 tenfold_layer(backend USES core
-  SOURCES call.cpp contraction_plan.cpp copy_plan.cpp registry.cpp cpu/contraction.cpp cpu/cores.cpp
+  SOURCES backend.cpp call.cpp contraction_plan.cpp copy_plan.cpp cycle_plan.cpp registry.cpp tile_plan.cpp
+          cpu/contraction.cpp cpu/cores.cpp cpu/cycles.cpp cpu/tiles.cpp
           cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp cpu/threads.cpp)
+tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(linalg USES backend
   SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp graded_eigh.cpp
           leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp qr.cpp scaling.cpp source.cpp spectrum.cpp

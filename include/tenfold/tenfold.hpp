@@ -8,6 +8,7 @@
 #include "tenfold/error.hpp"
 #include "tenfold/ht.hpp"
 #include "tenfold/network.hpp"
+#include "tenfold/permute.hpp"
 #include "tenfold/sparse_tensor.hpp"
 #include "tenfold/svd.hpp"
 #include "tenfold/tensor.hpp"

@@ -71,11 +71,25 @@ void bind_core(nb::module_& module) {
   module.def("fold", fold, ReleaseGil());
 }
 
+void bind_permutation(nb::module_& module) {
+  using Permute = RawTensor (*)(const RawTensor&, const Shape&, const Context&);
+  module.def("normalized_axes", normalized_axes);
+  module.def("permute", Permute{permute}, ReleaseGil());
+  module.def("permute_inplace", Permute{permute_inplace}, ReleaseGil());
+  module.def(
+      "queue_permutation",
+      [](const RawTensor& x, const Shape& axes, const RawTensor& out, std::uintptr_t stream) {
+        queue_permutation(x, axes, out, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
+      },
+      ReleaseGil());
+}
+
 }  // namespace
 }  // namespace tenfold::python
 
 NB_MODULE(_core, module) {
   tenfold::python::bind_core(module);
+  tenfold::python::bind_permutation(module);
   tenfold::python::bind_formats(module);
   tenfold::python::bind_tubal(module);
 }

@@ -4,6 +4,7 @@ from . import ht, tt, tubal, tucker
 from ._calls import ToleranceWarning, devices, release_workspace
 from ._contract import contract, fold, unfold
 from ._files import load, save
+from ._permute import permute, permute_inplace
 from ._svd import svd
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "fold",
     "ht",
     "load",
+    "permute",
+    "permute_inplace",
     "release_workspace",
     "save",
     "svd",

@@ -15,6 +15,8 @@ Array: TypeAlias = Any
 
 _LEGACY_STREAM = 1  # how DLPack and the CUDA runtime both name the default stream
 
+_WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
+
 
 @cache
 def _working_dtype(dtype: object) -> str:
@@ -38,9 +40,7 @@ class Library:
 
     def prepare(self, array: Array) -> Array:
         """The array in a working dtype and a layout that DLPack can describe; itself if it already is."""
-        if hasattr(array, "_mask") and np.ma.is_masked(array):
-            raise ValueError("the array has masked entries; fill them first")
-        array = np.asarray(array)
+        array = self.plain(array)
         array = array.astype(_working_dtype(array.dtype), copy=False)
         describable = array.flags.aligned and all(stride % array.itemsize == 0 for stride in array.strides)
         return array if describable else array.copy()
@@ -62,10 +62,48 @@ class Library:
         """The CUDA stream that the caller's work on the array is ordered on, or None on the host."""
         return None
 
+    def lend(self, array: Array) -> object:
+        """What DLPack takes the array's memory from."""
+        stream = self.stream(array)
+        return array if stream is None else array.__dlpack__(stream=stream)
+
     def share(self, array: Array) -> _core.Tensor:
         """The library's view of a prepared array."""
-        stream = self.stream(array)
-        return _core.Tensor(array if stream is None else array.__dlpack__(stream=stream))
+        return _core.Tensor(self.lend(array))
+
+    def plain(self, array: Array) -> Array:
+        """The array in its own dtype, as memory that holds its values as they read."""
+        if hasattr(array, "_mask") and np.ma.is_masked(array):
+            raise ValueError("the array has masked entries; fill them first")
+        return np.asarray(array)
+
+    def bits(self, array: Array) -> Array:
+        """A view of a plain array that DLPack can describe. An unusual element becomes a last mode of bytes."""
+        if array.dtype.hasobject:
+            raise TypeError(f"the array must hold plain values, got dtype {array.dtype}")
+        word = _WORDS.get(array.itemsize)
+        if word is None or any(stride % array.itemsize for stride in array.strides):
+            return array.view((np.uint8, (array.itemsize,)))
+        return array.view(word)
+
+    def from_bits(self, bits: Array, like: Array) -> Array:
+        """Undoes `bits` for a contiguous array of the order and dtype of `like`."""
+        return bits.reshape(-1).view(like.dtype).reshape(bits.shape[: like.ndim])
+
+    def writable(self, array: Array) -> Array:
+        """The array's own memory, which is about to be overwritten. Raises if it must not be."""
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"a {type(array).__name__} cannot be changed in place; use permute")
+        if not array.flags.writeable:
+            raise ValueError("the array is read-only")
+        return self.plain(array)
+
+    def overwritten(self, array: Array) -> None:
+        """Tells the library that the array's memory has changed."""
+
+    def relaid(self, array: Array, shape: Sequence[int]) -> Array:
+        """The memory of a dense array, read as a row-major one."""
+        return array.ravel("K").reshape(shape)
 
     def adopt(self, exported: Any) -> Array:
         return np.from_dlpack(exported)
@@ -77,7 +115,20 @@ class Library:
         return np.asarray(array)
 
 
-class StreamOrdered(Library):
+class _Typed(Library):
+    """A library all of whose dtypes DLPack can describe."""
+
+    def plain(self, array: Array) -> Array:
+        return array
+
+    def bits(self, array: Array) -> Array:
+        return array
+
+    def from_bits(self, bits: Array, like: Array) -> Array:
+        return bits
+
+
+class StreamOrdered(_Typed):
     """A library that reuses GPU memory only in the order of its stream, so that work on it may be left running."""
 
     def empty(self, shape: Sequence[int], like: Array) -> Array:
@@ -94,10 +145,26 @@ class _Torch(StreamOrdered):
     def empty(self, shape: Sequence[int], like: Array) -> Array:
         return like.new_empty(shape)
 
-    def prepare(self, array: Array) -> Array:
+    def plain(self, array: Array) -> Array:
         if array.requires_grad or array.is_conj() or array.is_neg():
-            array = array.detach().resolve_conj().resolve_neg()
-        return self.cast(array, _working_dtype(array.dtype))
+            return array.detach().resolve_conj().resolve_neg()
+        return array
+
+    def prepare(self, array: Array) -> Array:
+        return self.cast(self.plain(array), _working_dtype(array.dtype))
+
+    def writable(self, array: Array) -> Array:
+        if array.requires_grad:
+            raise ValueError("autograd is tracking the tensor, so it cannot be changed in place; detach it first")
+        if array.is_neg():
+            raise ValueError("the tensor is a negated view; call resolve_neg() first")
+        return array.conj() if array.is_conj() else array
+
+    def overwritten(self, array: Array) -> None:
+        self.namespace().autograd.graph.increment_version(array)  # so that a graph that saved it refuses to go back
+
+    def relaid(self, array: Array, shape: Sequence[int]) -> Array:
+        return array.as_strided((array.numel(),), (1,)).view(shape)
 
     def cast(self, array: Array, dtype: str) -> Array:
         wanted = getattr(self.namespace(), dtype)
@@ -109,8 +176,8 @@ class _Torch(StreamOrdered):
         # What Triton uses too: building a torch.cuda.Stream takes as long as a small contraction.
         return self.namespace()._C._cuda_getCurrentRawStream(array.get_device()) or _LEGACY_STREAM
 
-    def share(self, array: Array) -> _core.Tensor:
-        return _core.Tensor(self.namespace().to_dlpack(array))  # we run on its stream, so nothing need wait
+    def lend(self, array: Array) -> object:
+        return self.namespace().to_dlpack(array)  # we run on its stream, so nothing need wait
 
     def adopt(self, exported: Any) -> Array:
         return self.namespace().from_dlpack(exported.__dlpack__())
@@ -126,6 +193,9 @@ class _CuPy(StreamOrdered):
     def prepare(self, array: Array) -> Array:
         return array.astype(_working_dtype(array.dtype), copy=False)
 
+    def writable(self, array: Array) -> Array:
+        return array
+
     def stream(self, array: Array) -> int | None:
         return self.namespace().cuda.get_current_stream(array.device.id).ptr or _LEGACY_STREAM
 
@@ -136,7 +206,7 @@ class _CuPy(StreamOrdered):
         return array.get()
 
 
-class _Jax(Library):
+class _Jax(_Typed):
     def namespace(self) -> Any:
         return sys.modules["jax"].numpy
 

@@ -1,10 +1,11 @@
 """The arguments that every computing function shares."""
 
 import numbers
+import operator
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from . import _core
 
@@ -35,6 +36,11 @@ def truncation_options(caller: str, tol: float | None, max_rank: int | None, see
         raise TypeError(f"{caller}: seed must be an integer, got {seed!r}")
     rank = None if max_rank is None else max(-(2**62), min(int(max_rank), 2**62))
     return _core.TruncationOptions(None if tol is None else float(tol), rank, int(seed) % 2**64)
+
+
+def integers(values: Any) -> list[int]:
+    """One integer or several, as a list."""
+    return [operator.index(value) for value in (values if isinstance(values, Iterable) else [values])]
 
 
 def warn_unmet(caller: str, tol: float | None, max_rank: int | None, error: float, depth: int = 1) -> None:

@@ -18,6 +18,7 @@ from ._arrays import library_of
 from ._calls import ToleranceWarning, devices, warn_unmet
 from ._disk import Archive, read_array, replacing, split_source
 from ._files import Model, Result, checking, format_of, holds_video, load, opened, result_of, write
+from ._permute import permute_inplace
 from ._plot import plot_ranks
 
 Report: TypeAlias = dict[str, Any]
@@ -32,12 +33,12 @@ def _refuse_same_file(source: Path, target: Path) -> None:
         raise ValueError(f"{target} is the input; choose another name for the output")
 
 
-def _read_input(arguments: Namespace) -> Any:
+def _read_input(arguments: Namespace, *, mapped: bool = True) -> Any:
     source, key = split_source(arguments.input)
     if key and arguments.key:
         raise ValueError(f"the array is named twice, as '{key}' and by --key")
     _refuse_same_file(source, arguments.output)
-    return read_array(source, key or arguments.key)
+    return read_array(source, key or arguments.key, mapped=mapped)
 
 
 def _describe_fit(result: tubal.Completion) -> Report:
@@ -146,10 +147,10 @@ def compress(arguments: Namespace) -> Report:
     return _compress(_read_input(arguments), arguments.output, arguments)
 
 
-def _write_array(file: BinaryIO, path: Path, array: Any) -> None:
+def _array_writer(path: Path) -> Callable[[BinaryIO, Any], None]:
     if _video.is_video(path):
         raise ValueError(f"{path} names a video, but the result is an array")
-    (np.savez if path.suffix == ".npz" else np.save)(file, array)
+    return np.savez if path.suffix == ".npz" else np.save
 
 
 def _contents(archive: Archive) -> Result | _video.Clip:
@@ -171,9 +172,10 @@ def decompress(arguments: Namespace) -> Report:
             _video.decompress(result, file, arguments.output.suffix.lower(), device)
             shape, dtype, seconds = result.shape, "uint8", time.perf_counter() - start
         else:
+            save = _array_writer(arguments.output)
             dense = result.slice(arguments.slice, device=device, progress=sys.stderr.isatty())
             shape, dtype, seconds = dense.shape, str(dense.dtype), time.perf_counter() - start
-            _write_array(file, arguments.output, dense)
+            save(file, dense)
     size = arguments.output.stat().st_size
     return {"shape": shape, "dtype": dtype, "file_bytes": size, "device": device, "seconds": seconds}
 
@@ -198,6 +200,7 @@ def info(arguments: Namespace) -> Report:
 
 
 def complete(arguments: Namespace) -> Report:
+    save = _array_writer(arguments.output)
     array = _read_input(arguments)
     device = _device(arguments.device)
     with replacing(arguments.output, overwrite=arguments.force) as file:
@@ -206,9 +209,21 @@ def complete(arguments: Namespace) -> Report:
         result = tubal.complete(array, rank=arguments.rank, device=device, **options)
         filled = result.full(device=device)
         seconds = time.perf_counter() - start
-        _write_array(file, arguments.output, filled)
+        save(file, filled)
     missing = float(np.isnan(result.observed).mean())
     return {"missing_share": missing, **_describe_fit(result), "device": device, "seconds": seconds}
+
+
+def permute(arguments: Namespace) -> Report:
+    save = _array_writer(arguments.output)
+    with replacing(arguments.output, overwrite=arguments.force) as file:
+        array = _read_input(arguments, mapped=False)
+        start = time.perf_counter()
+        array = permute_inplace(array, arguments.axes, device=arguments.device)
+        seconds = time.perf_counter() - start
+        save(file, array)
+    size = arguments.output.stat().st_size
+    return {"shape": array.shape, "dtype": str(array.dtype), "file_bytes": size, "device": arguments.device, "seconds": seconds}
 
 
 def demo(arguments: Namespace) -> Report:

@@ -1,12 +1,10 @@
 """Contraction and unfolding of dense arrays."""
 
-import operator
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from . import _core
 from ._arrays import Array, StreamOrdered, common_library, library_of, promoted
-from ._calls import plain_context
+from ._calls import integers, plain_context
 
 
 def contract(equation: str, *operands: Array, device: str | None = None) -> Array:
@@ -39,10 +37,6 @@ def contract(equation: str, *operands: Array, device: str | None = None) -> Arra
     return out
 
 
-def _integers(values: Any) -> list[int]:
-    return [operator.index(value) for value in (values if isinstance(values, Iterable) else [values])]
-
-
 def unfold(x: Array, modes: int | Sequence[int], *, device: str | None = None) -> Array:
     """A new matrix whose rows run over `modes`, in that order, and whose columns run over the other modes, in theirs.
 
@@ -53,7 +47,7 @@ def unfold(x: Array, modes: int | Sequence[int], *, device: str | None = None) -
     """
     library = library_of(x)
     x = library.prepare(x)
-    return library.receive(_core.unfold(library.share(x), _integers(modes), plain_context(device, library.stream(x))))
+    return library.receive(_core.unfold(library.share(x), integers(modes), plain_context(device, library.stream(x))))
 
 
 def fold(matrix: Array, modes: int | Sequence[int], shape: Sequence[int], *, device: str | None = None) -> Array:
@@ -61,4 +55,4 @@ def fold(matrix: Array, modes: int | Sequence[int], shape: Sequence[int], *, dev
     library = library_of(matrix)
     matrix = library.prepare(matrix)
     where = plain_context(device, library.stream(matrix))
-    return library.receive(_core.fold(library.share(matrix), _integers(modes), _integers(shape), where))
+    return library.receive(_core.fold(library.share(matrix), integers(modes), integers(shape), where))

@@ -111,12 +111,12 @@ def _read_dataset(path: Path, key: str | None) -> Any:
         raise ValueError(f"{path} cannot be read as HDF5 ({error})") from error
 
 
-def read_array(path: Path, key: str | None = None) -> Any:
-    """The array of a .npy file, memory-mapped, or the one that `key` names in a .npz or HDF5 file."""
+def read_array(path: Path, key: str | None = None, *, mapped: bool = True) -> Any:
+    """The array of a .npy file, memory-mapped by default, or the one that `key` names in a .npz or HDF5 file."""
     if path.suffix.lower() in _HDF5_SUFFIXES:
         return _read_dataset(path, key)
     with _decoding(path):
-        contents = np.load(path, mmap_mode="r")
+        contents = np.load(path, mmap_mode="r" if mapped else None)
     if isinstance(contents, np.ndarray):
         if key is not None:
             raise ValueError(f"{path} is a .npy file, which has no named arrays")

@@ -33,6 +33,13 @@ def _index(text: str) -> tuple[Any, ...]:
         raise argparse.ArgumentTypeError(f"'{text}' is not a slice such as 3,:,10:20") from None
 
 
+def _axes(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.strip("()[] ").replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of modes such as 2,0,1") from None
+
+
 def _tree(text: str) -> Any:
     try:
         return ast.literal_eval(text.strip())
@@ -64,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     info = command(_commands.info, "describe a compressed file", input=saved)
     complete = command(_commands.complete, "fill in the entries that are NaN", input=array, output="the .npy to write")
+    permute = command(_commands.permute, "reorder the modes of an array", input=array, output="the .npy to write")
     demo = command(_commands.demo, "compress a built-in example and check its error")
 
     compress.add_argument("--tol", type=float, help="the largest relative Frobenius error, such as 1e-3")
@@ -76,8 +84,11 @@ def _parser() -> argparse.ArgumentParser:
     compress.add_argument("--tree", type=_tree, help="for ht, pairs of modes such as '((0,2),(1,3))'; default balanced")
     complete.add_argument("--rank", type=int, help="the tubal rank; by default, chosen on held-out entries")
     complete.add_argument("--max-iterations", type=int, default=500, help="when to give up (default 500)")
-    for sub in (compress, complete):
+    permute.add_argument("--axes", type=_axes, required=True, help="the old mode of each new one, such as 2,0,1")
+    permute.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+    for sub in (compress, complete, permute):
         sub.add_argument("--key", help="which array of a .npz or HDF5 file to read, if it has several")
+    for sub in (compress, complete):
         sub.add_argument("--seed", type=int, default=0, help="the same seed, input and device give the same result")
     decompress.add_argument("--slice", type=_index, default=..., help="a part, in NumPy's notation, such as 3,:,10:20")
     info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra into this image")
@@ -85,9 +96,9 @@ def _parser() -> argparse.ArgumentParser:
     demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None)
     for sub in (compress, decompress, complete, demo):
         sub.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
-    for sub in (compress, decompress, complete, info):
+    for sub in (compress, decompress, complete, permute, info):
         sub.add_argument("--force", action="store_true", help="replace an existing output")
-    for sub in (compress, decompress, complete, info, demo):
+    for sub in (compress, decompress, complete, permute, info, demo):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 

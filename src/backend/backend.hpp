@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "backend/contraction_plan.hpp"
+#include "backend/cycle_plan.hpp"
 #include "backend/observation.hpp"
+#include "backend/tile_plan.hpp"
 #include "core/monitor.hpp"
 #include "tenfold/tensor.hpp"
 
@@ -103,6 +105,9 @@ struct Traits {
 
   /// The arithmetic that could be done in the time that the smallest operation takes.
   double flops_per_operation;
+
+  /// How much of a tensor `move_tiles` can hold without scratch memory.
+  Index on_chip_bytes;
 };
 
 /// The operations that algorithms are written against, bound to one device and stream for the length of one call.
@@ -122,7 +127,8 @@ class Backend {
   virtual Traits traits() const = 0;
 
   /// Row-major and uninitialised.
-  virtual Tensor allocate(const Shape& shape, DType dtype) = 0;
+  virtual RawTensor allocate_raw(const Shape& shape, Index element_size) = 0;
+  Tensor allocate(const Shape& shape, DType dtype) { return {allocate_raw(shape, size_of(dtype)), dtype}; }
 
   /// Waits for all work, and throws if any of it failed.
   virtual void synchronize() = 0;
@@ -131,16 +137,31 @@ class Backend {
   virtual void leave_running() {}
 
   /// Copies a contiguous matrix. With `arrived`, goes by blocks of columns, whose work overlaps later copies.
-  virtual void upload(const Tensor& host, const Tensor& to, const Arrival& arrived) = 0;
+  virtual void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) = 0;
 
   /// Copies to a contiguous tensor, and waits for it.
-  virtual void download(const Tensor& from, const Tensor& host) = 0;
+  virtual void download(const RawTensor& from, const RawTensor& host) = 0;
 
-  /// Copies between any strides, and between single and double precision.
-  virtual void copy(const Tensor& from, const Tensor& to) = 0;
+  /// Copies between any strides.
+  virtual void copy_raw(const RawTensor& from, const RawTensor& to) = 0;
+
+  /// The same, and between single and double precision.
+  void copy(const Tensor& from, const Tensor& to);
+
+  virtual TileMemory tile_memory(Overlap overlap) const = 0;
+
+  /// How many tiles can be read before the first is written.
+  virtual Index tiles_held(const TilePlan& plan, Index scratch_bytes) = 0;
+
+  /// The steps of a permutation in place. They reserve no memory on the device.
+  virtual void move_tiles(const TilePlan& plan, const RawTensor& scratch) = 0;
+  virtual void move_vectors(const CyclePlan& plan) = 0;
+
+  /// Loads the code that the plan needs.
+  virtual void prepare(const CyclePlan& /*plan*/) {}
 
   /// Clears a contiguous tensor.
-  virtual void zero(const Tensor& tensor) = 0;
+  virtual void zero(const RawTensor& tensor) = 0;
 
   /// Adds noise, uniform on ±amplitude, to each part of a wide contiguous tensor.
   virtual void add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) = 0;
@@ -212,6 +233,9 @@ class Backend {
   virtual SingularTriplets svd(const Tensor& matrices) = 0;
 
  private:
+  /// Copies to the other precision.
+  virtual void convert(const Tensor& from, const Tensor& to) = 0;
+
   Device device_;
   Monitor& monitor_;
 };

@@ -1,35 +1,22 @@
 #include "backend/call.hpp"
 
-#include <algorithm>
-#include <numeric>
-
 #include "core/text.hpp"
 
 namespace tenfold {
 namespace {
 
-Tensor copied(Backend& backend, const Tensor& tensor, DType dtype) {
-  Tensor result = backend.allocate(tensor.shape(), dtype);
-  backend.copy(tensor, result);
+RawTensor contiguous(Backend& backend, const RawTensor& tensor) {
+  if (tensor.is_contiguous()) return tensor;
+  RawTensor result = backend.allocate_raw(tensor.shape(), tensor.element_size());
+  backend.copy_raw(tensor, result);
   return result;
 }
 
-Tensor contiguous(Backend& backend, const Tensor& tensor) {
-  return tensor.is_contiguous() ? tensor : copied(backend, tensor, tensor.dtype());
-}
-
 /// Uploads a host tensor that has no gaps, in any order of modes, and keeps its strides.
-Tensor uploaded(Backend& backend, const Tensor& host) {
-  const Tensor flat = backend.allocate({1, host.size()}, host.dtype());
+RawTensor uploaded(Backend& backend, const RawTensor& host) {
+  const RawTensor flat = backend.allocate_raw({1, host.size()}, host.element_size());
   backend.upload(host.restrided(flat.shape(), {}), flat, {});
   return flat.restrided(host.shape(), host.strides());
-}
-
-bool has_no_gaps(const Tensor& tensor) {
-  Shape axes(tensor.order());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::sort(axes, std::greater{}, [&](Index mode) { return tensor.stride(mode); });
-  return tensor.permuted(axes).is_contiguous();
 }
 
 }  // namespace
@@ -45,22 +32,32 @@ Tensor Call::row_major(const Tensor& input) {
   return input.device().is_cpu() && input.is_contiguous() ? input : take(input);
 }
 
-Tensor Call::resident(const Tensor& input) {
-  require(input.device().is_cpu() || reinterpret_cast<std::uintptr_t>(input.data()) % size_of(input.dtype()) == 0,
+RawTensor Call::resident(const RawTensor& input) {
+  require(input.device().is_cpu() || reinterpret_cast<std::uintptr_t>(input.data()) % input.element_size() == 0,
           "GPU memory must be aligned to the size of its elements");
   if (input.device() == backend_->device()) return input;
   if (!input.device().is_cpu()) return resident(to_host(home_backend(), input));
-  return uploaded(*backend_, has_no_gaps(input) ? input : contiguous(*host_, input));
+  return uploaded(*backend_, input.permuted(input.memory_order()).is_contiguous() ? input : contiguous(*host_, input));
 }
 
-Tensor Call::take(const Tensor& input) { return contiguous(*backend_, resident(input)); }
+RawTensor Call::take(const RawTensor& input) { return contiguous(*backend_, resident(input)); }
 
 Tensor Call::deliver(const Tensor& result, DType dtype) {
-  Tensor ready = result.dtype() == dtype ? contiguous(*backend_, result) : copy(result, dtype);
+  return {deliver(result.dtype() == dtype ? result : copy(result, dtype)), dtype};
+}
+
+RawTensor Call::deliver(const RawTensor& result) {
+  RawTensor ready = contiguous(*backend_, result);
   if (!home_backend_) return ready;
-  if (ready.size() == 0) return home_backend_->allocate(ready.shape(), dtype);
-  const Tensor host = to_host(*backend_, ready);
+  if (ready.size() == 0) return home_backend_->allocate_raw(ready.shape(), ready.element_size());
+  const RawTensor host = to_host(*backend_, ready);
   return home_backend_->device().is_cpu() ? host : uploaded(*home_backend_, host);
+}
+
+void Call::deliver_into(const RawTensor& result, const RawTensor& home) {
+  if (!home_backend_) return;
+  if (home.device().is_cpu()) return backend_->download(result, home);
+  home_backend_->upload(to_host(*backend_, result).reshaped({1, -1}), home.reshaped({1, -1}), {});
 }
 
 void Call::finish() {
@@ -75,10 +72,14 @@ Tensor Call::zeros(const Shape& shape, DType dtype) {
   return result;
 }
 
-Tensor Call::copy(const Tensor& tensor, DType dtype) { return copied(*backend_, tensor, dtype); }
+Tensor Call::copy(const Tensor& tensor, DType dtype) {
+  Tensor result = backend_->allocate(tensor.shape(), dtype);
+  backend_->copy(tensor, result);
+  return result;
+}
 
 std::vector<double> Call::read(const Tensor& tensor) {
-  const Tensor host = to_host(*backend_, tensor);
+  const RawTensor host = to_host(*backend_, tensor);
   const auto* parts = static_cast<const double*>(host.data());
   const std::size_t step = is_complex(tensor.dtype()) ? 2 : 1;
   std::vector<double> values(tensor.size());
@@ -87,12 +88,12 @@ std::vector<double> Call::read(const Tensor& tensor) {
 }
 
 Tensor Call::write(const std::vector<double>& values) {
-  return uploaded(*backend_, Tensor::view(values.data(), {std::ssize(values)}));
+  return {uploaded(*backend_, Tensor::view(values.data(), {std::ssize(values)})), DType::float64};
 }
 
-Tensor Call::to_host(Backend& backend, const Tensor& tensor) {
+RawTensor Call::to_host(Backend& backend, const RawTensor& tensor) {
   if (tensor.device().is_cpu()) return contiguous(*host_, tensor);
-  Tensor host = host_->allocate(tensor.shape(), tensor.dtype());
+  RawTensor host = host_->allocate_raw(tensor.shape(), tensor.element_size());
   backend.download(tensor, host);
   return host;
 }

@@ -22,13 +22,19 @@ class Call {
   Tensor row_major(const Tensor& input);
 
   /// A tensor of the caller's or the host's, on the working device. Copies only if it is elsewhere.
-  Tensor resident(const Tensor& input);
+  RawTensor resident(const RawTensor& input);
+  Tensor resident(const Tensor& input) { return {resident(input.raw()), input.dtype()}; }
 
   /// The same, row-major.
-  Tensor take(const Tensor& input);
+  RawTensor take(const RawTensor& input);
+  Tensor take(const Tensor& input) { return {take(input.raw()), input.dtype()}; }
 
   /// A tensor of the working device, row-major on the caller's device as `dtype`. Copies only if it must.
   Tensor deliver(const Tensor& result, DType dtype);
+  RawTensor deliver(const RawTensor& result);
+
+  /// Writes a contiguous tensor that `resident` gave back to where it came from.
+  void deliver_into(const RawTensor& result, const RawTensor& home);
 
   /// Waits for the results and reports completion.
   void finish();
@@ -46,7 +52,7 @@ class Call {
 
  private:
   Backend& home_backend() { return home_backend_ ? *home_backend_ : *backend_; }
-  Tensor to_host(Backend& backend, const Tensor& tensor);
+  RawTensor to_host(Backend& backend, const RawTensor& tensor);
 
   Monitor monitor_;
   std::unique_ptr<Backend> backend_;

@@ -1,57 +1,51 @@
 #include "backend/copy_plan.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <span>
 #include <vector>
 
 namespace tenfold {
-namespace {
 
-/// Densest in the destination first, with unit modes dropped and adjacent modes merged.
-std::vector<CopyPlan::Mode> merged_modes(const Tensor& from, const Tensor& to) {
-  std::vector<CopyPlan::Mode> modes;
-  for (Index mode = 0; mode < from.order(); ++mode) {
-    if (from.extent(mode) > 1) modes.push_back({from.extent(mode), from.stride(mode), to.stride(mode)});
+CopyPlan::CopyPlan(const RawTensor& source, const RawTensor& target)
+    : from(source.data()), to(target.data()), word(static_cast<int>(source.element_size())), count(source.size()) {
+  std::vector<CopyMode> sorted;
+  for (Index mode = 0; mode < source.order(); ++mode) {
+    if (source.extent(mode) > 1) sorted.push_back({source.extent(mode), source.stride(mode), target.stride(mode)});
   }
-  std::ranges::sort(modes, {}, [](const auto& mode) { return std::abs(mode.to); });
-  std::vector<CopyPlan::Mode> merged;
-  for (const auto& mode : modes) {
-    auto* last = merged.empty() ? nullptr : &merged.back();
+  std::ranges::sort(sorted, {}, [](const CopyMode& mode) { return std::abs(mode.to); });
+  for (const CopyMode& mode : sorted) {
+    CopyMode* last = order == 0 ? nullptr : &modes[order - 1];
     if (last != nullptr && mode.from == last->from * last->extent && mode.to == last->to * last->extent) {
       last->extent = last->extent * mode.extent;
     } else {
-      merged.push_back(mode);
+      modes[order++] = mode;
     }
   }
-  return merged;
+  order = std::max(order, 1);
+  while (source.element_size() == target.element_size() && word < 16 && try_doubling_words()) word *= 2;
 }
 
-}  // namespace
-
-CopyPlan::CopyPlan(const Tensor& from, const Tensor& to) {
-  std::vector<Mode> modes = merged_modes(from, to);
-  if (modes.empty()) return;
-  const auto densest = std::ranges::min_element(modes, {}, [](const Mode& mode) { return std::abs(mode.from); });
-  transposes = densest != modes.begin();
-  if (transposes) std::rotate(modes.begin() + 1, densest, densest + 1);
-  along = modes[0];
-  if (modes.size() > 1) across = modes[1];
-  for (std::size_t mode = 2; mode < modes.size(); ++mode) {
-    outer[outer_count++] = modes[mode];
-    planes *= modes[mode].extent;
-  }
+bool CopyPlan::transposes() const {
+  return std::any_of(modes + 1, modes + order,
+                     [&](const CopyMode& mode) { return std::abs(mode.from) < std::abs(modes[0].from); });
 }
 
-bool CopyPlan::try_joining(Index length) {
-  const auto divisible = [&](const Mode& mode) { return mode.from % length == 0 && mode.to % length == 0; };
-  if (along.from != 1 || along.to != 1 || along.extent % length != 0 || !divisible(across) ||
-      !std::all_of(outer, outer + outer_count, divisible)) {
+bool CopyPlan::try_doubling_words() {
+  const std::span others(modes + 1, modes + order);
+  const auto addresses = reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
+  if (modes[0].from != 1 || modes[0].to != 1 || modes[0].extent % 2 != 0 || addresses % (2 * word) != 0 ||
+      std::ranges::any_of(others, [](const CopyMode& mode) { return (mode.from | mode.to) % 2 != 0; })) {
     return false;
   }
-  along.extent = along.extent / length;
-  across = {across.extent, across.from / length, across.to / length};
-  for (Mode& mode : std::span(outer, outer_count)) mode = {mode.extent, mode.from / length, mode.to / length};
+  count /= 2;
+  modes[0].extent = modes[0].extent / 2;
+  for (CopyMode& mode : others) mode = {mode.extent, mode.from / 2, mode.to / 2};
+  if (modes[0].extent == 1 && order > 1) {
+    std::ranges::copy(others, modes);
+    --order;
+  }
   return true;
 }
 

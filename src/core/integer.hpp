@@ -18,6 +18,15 @@ TENFOLD_HOST_DEVICE constexpr std::int64_t round_up(std::int64_t value, std::int
   return ceil_div(value, multiple) * multiple;
 }
 
+/// The upper half of the 128-bit product.
+TENFOLD_HOST_DEVICE inline std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return static_cast<std::uint64_t>((static_cast<__uint128_t>(a) * b) >> 64U);
+#endif
+}
+
 /// A positive number that non-negative ones are divided by often. GPUs have no instruction for it, so it multiplies.
 class Divisor {
  public:
@@ -27,12 +36,8 @@ class Divisor {
 
   /// Returns the remainder, and leaves the quotient in `number`.
   TENFOLD_HOST_DEVICE std::int64_t split(std::int64_t& number) const {
-#ifdef __CUDA_ARCH__
-    const auto estimate = static_cast<std::int64_t>(__umul64hi(number, reciprocal_));
-#else
-    const auto estimate = static_cast<std::int64_t>((static_cast<__uint128_t>(number) * reciprocal_) >> 64U);
-#endif
-    const std::int64_t remainder = number - estimate * value_;
+const auto estimate = static_cast<std::int64_t>(high_product(number, reciprocal_));
+const std::int64_t remainder = number - estimate * value_;
     const bool too_small = remainder >= value_;
     number = estimate + (too_small ? 1 : 0);
     return too_small ? remainder - value_ : remainder;

@@ -9,12 +9,16 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(Monitor& monitor) : Backend(Device::cpu(), monitor) {}
 
-  Tensor allocate(const Shape& shape, DType dtype) override;
+  RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   void synchronize() override {}
-  void upload(const Tensor& host, const Tensor& to, const Arrival& arrived) override;
-  void download(const Tensor& from, const Tensor& host) override { copy(from, host); }
-  void copy(const Tensor& from, const Tensor& to) override;
-  void zero(const Tensor& tensor) override;
+  void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) override;
+  void download(const RawTensor& from, const RawTensor& host) override { copy_raw(from, host); }
+  void copy_raw(const RawTensor& from, const RawTensor& to) override;
+  TileMemory tile_memory(Overlap overlap) const override;
+  Index tiles_held(const TilePlan& plan, Index scratch_bytes) override;
+  void move_tiles(const TilePlan& plan, const RawTensor& scratch) override;
+  void move_vectors(const CyclePlan& plan) override;
+  void zero(const RawTensor& tensor) override;
   void add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) override;
   void scale(const Tensor& stack, const Tensor& factors) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
@@ -36,6 +40,9 @@ class CpuBackend final : public Backend {
   Eigenpairs eigh(const Tensor& gram) override;
   Index jacobi_limit(DType /*dtype*/) const override { return 0; }
   SingularTriplets svd(const Tensor& matrices) override;
+
+ private:
+  void convert(const Tensor& from, const Tensor& to) override;
 };
 
 }  // namespace tenfold::cpu

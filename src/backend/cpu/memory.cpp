@@ -15,61 +15,86 @@ namespace {
 
 constexpr Index huge_page = Index{2} << 20U;
 
-template <typename From, typename To>
-void copy_tile(const From* from, To* to, const CopyPlan& plan, Index height, Index width) {
-  for (Index row = 0; row < height; ++row, from += plan.across.from, to += plan.across.to) {
-    if (plan.along.from == 1 && plan.along.to == 1) {
-      convert(from, to, width);
-    } else {
-      for (Index i = 0; i < width; ++i) to[i * plan.along.to] = static_cast<To>(from[i * plan.along.from]);
+/// Calls move(offsets, count) for runs along the first mode.
+template <typename Move>
+void for_runs(Monitor& monitor, const CopyPlan& plan, const Move& move) {
+  const CopyMode& along = plan.modes[0];
+  for_ranges(monitor, plan.count, 1, [&](Index begin, Index end) {
+    for (Index column = begin % along.extent, row = begin / along.extent; begin < end; column = 0, ++row) {
+      const CopyOffsets start = plan.offsets(row, 1);
+      const Index count = std::min(end - begin, along.extent - column);
+      move(CopyOffsets{start.from + column * along.from, start.to + column * along.to}, count);
+      begin += count;
     }
-  }
+  });
 }
 
 template <typename From, typename To>
-void copy_planes(Monitor& monitor, const From* from, To* to, const CopyPlan& plan) {
-  const Index width = std::min<Index>(plan.along.extent, plan.transposes ? 64 : 1 << 16);
-  const Index height = (plan.transposes ? 4096 : 1 << 16) / width;
-  const Index tiles_along = ceil_div(plan.along.extent, width);
-  const Index tiles = tiles_along * ceil_div(plan.across.extent, height);
-  const auto work = static_cast<double>(plan.planes * plan.along.extent * plan.across.extent);
-  parallel_for(monitor, plan.planes * tiles, work, [&](Index task) {
-    const auto plane = plan.plane_offsets(task / tiles);
-    const Index row = task % tiles / tiles_along * height;
-    const Index column = task % tiles_along * width;
-    copy_tile(from + plane.from + row * plan.across.from + column * plan.along.from,
-              to + plane.to + row * plan.across.to + column * plan.along.to, plan,
-              std::min<Index>(height, plan.across.extent - row), std::min(width, plan.along.extent - column));
+void convert_runs(Monitor& monitor, const CopyPlan& plan) {
+  const CopyMode& along = plan.modes[0];
+  for_runs(monitor, plan, [&](CopyOffsets start, Index count) {
+    const From* from = static_cast<const From*>(plan.from) + start.from;
+    To* to = static_cast<To*>(plan.to) + start.to;
+    if (along.from == 1 && along.to == 1) return convert(from, to, count);
+    for (Index i = 0; i < count; ++i) to[i * along.to] = static_cast<To>(from[i * along.from]);
   });
+}
+
+template <int Word>
+void copy_runs(Monitor& monitor, const CopyPlan& plan) {
+  const Index from_step = plan.modes[0].from * Word;
+  const Index to_step = plan.modes[0].to * Word;
+  for_runs(monitor, plan, [&](CopyOffsets start, Index count) {
+    const auto* from = static_cast<const std::byte*>(plan.from) + start.from * Word;
+    auto* to = static_cast<std::byte*>(plan.to) + start.to * Word;
+    if (from_step == Word && to_step == Word) {
+      std::memcpy(to, from, count * Word);
+    } else {
+      for (Index i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, Word);
+    }
+  });
+}
+
+/// Whether a plain loop would waste cache lines, or spend its time starting short runs.
+bool needs_tiles(const CopyPlan& plan) {
+  return plan.count > 1 << 12 && (plan.transposes() || plan.modes[0].extent * plan.word < 1024);
 }
 
 }  // namespace
 
-Tensor CpuBackend::allocate(const Shape& shape, DType dtype) {
-  const Index bytes = std::max<Index>(element_count(shape) * size_of(dtype), 1);
-  const Index alignment = bytes >= huge_page ? huge_page : 64;
+RawTensor CpuBackend::allocate_raw(const Shape& shape, Index element_size) {
+  const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
+const Index alignment = bytes >= huge_page ? huge_page : 64;
   void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
   if (data == nullptr) throw OutOfMemory("cpu", bytes);
   // Faulting in small pages costs more than the pass that fills them.
   if (alignment == huge_page) madvise(data, round_up(bytes, alignment), MADV_HUGEPAGE);
-  return {data, dtype, shape, {}, device(), std::shared_ptr<void>(data, std::free)};
+  return {data, element_size, shape, {}, device(), std::shared_ptr<void>(data, std::free)};
 }
 
-void CpuBackend::upload(const Tensor& host, const Tensor& to, const Arrival& arrived) {
-  copy(host, to);
+void CpuBackend::upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) {
+  copy_raw(host, to);
   if (arrived) arrived({.count = to.extent(1)});
 }
 
-void CpuBackend::copy(const Tensor& from, const Tensor& to) {
+void CpuBackend::copy_raw(const RawTensor& from, const RawTensor& to) {
   if (from.size() == 0) return;
   const CopyPlan plan(from, to);
+  if (!needs_tiles(plan)) {
+    return with_word(plan.word, [&]<int Word>(std::integral_constant<int, Word>) { copy_runs<Word>(monitor(), plan); });
+  }
+  const TilePlan tiles(plan, Overlap::none, tile_memory(Overlap::none));
+  move_tiles(tiles, allocate_raw({2 * std::min<Index>(thread_count(), tiles.count), tiles.buffer_bytes()}, 1));
+}
+
+void CpuBackend::convert(const Tensor& from, const Tensor& to) {
+  const CopyPlan plan(from, to);
   with_type(from.dtype(), [&]<typename From>(From) {
-    with_precision<From>(to.dtype(),
-                         [&]<typename To>(To) { copy_planes(monitor(), from.data<From>(), to.data<To>(), plan); });
+    with_precision<From>(to.dtype(), [&]<typename To>(To) { convert_runs<From, To>(monitor(), plan); });
   });
 }
 
-void CpuBackend::zero(const Tensor& tensor) {
+void CpuBackend::zero(const RawTensor& tensor) {
   const Index bytes = tensor.bytes();
   parallel_for(monitor(), ceil_div(bytes, huge_page), static_cast<double>(bytes), [&](Index page) {
     std::memset(static_cast<std::byte*>(tensor.data()) + page * huge_page, 0,

@@ -210,7 +210,8 @@ Traits CpuBackend::traits() const {
   return {.native_noise = native_depth * epsilon(DType::float32) / 2,
           .native_gram_is_faster = true,
           .native_svd = true,
-          .flops_per_operation = 2e5};
+          .flops_per_operation = 2e5,
+ .on_chip_bytes = 0};
 }
 
 }  // namespace tenfold::cpu

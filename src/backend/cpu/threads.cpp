@@ -45,14 +45,14 @@ class SerialBlas {
 
 int thread_count() { return forked ? 1 : omp_get_max_threads(); }
 
-void parallel_for(Monitor& monitor, Index count, double work, const std::function<void(Index)>& task) {
+void parallel_for(Monitor& monitor, Index count, double work, const std::function<void(Index)>& task, int threads) {
   const SerialBlas serial;
-  const bool parallel = count > 1 && work > 2e5 && thread_count() > 1;
-  const Index run = std::max<Index>(1, count / (Index{256} * thread_count()));
+  const bool parallel = count > 1 && work > 2e5 && threads > 1;
+  const Index run = std::max<Index>(1, count / (Index{256} * threads));
   std::atomic<Index> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
-#pragma omp parallel if (parallel)
+#pragma omp parallel num_threads(parallel ? threads : 1)
   try {
     for (Index first = 0; !failed && (first = next.fetch_add(run)) < count;) {
       if (omp_get_thread_num() == 0) monitor.poll(static_cast<double>(first) / static_cast<double>(count));

@@ -8,7 +8,7 @@ add_library(tenfold_cuda MODULE
   blocked_cholesky.cpp contraction.cpp cuda_backend.cpp gpu.cpp product.cpp solvers.cpp transfer.cpp
   kernels/add_parts.cu kernels/cholesky.cu kernels/contract_entries.cu kernels/contract_tiles.cu
   kernels/cores.cu kernels/elementwise.cu kernels/fourier.cu kernels/gauss_jordan.cu kernels/jacobi.cu
-  kernels/observe.cu kernels/mix_rows.cu
+  kernels/cycles.cu kernels/tiles.cu kernels/observe.cu kernels/mix_rows.cu
   kernels/product.cu kernels/projection.cu kernels/reduce.cu kernels/short_gram.cu kernels/sketch.cu)
 target_link_libraries(tenfold_cuda PRIVATE tenfold tenfold_backend_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver)
 # Hopper's fastest products exist only in code built for it alone, so that takes the place of plain sm_90.

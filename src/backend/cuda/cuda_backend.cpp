@@ -24,8 +24,8 @@ CudaBackend::~CudaBackend() {
   gpu_.trim();
 }
 
-Tensor CudaBackend::allocate(const Shape& shape, DType dtype) {
-  const Index bytes = std::max<Index>(element_count(shape) * size_of(dtype), 1);
+RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
+  const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
   BlockCache* cache = &toolbox_->blocks();
   void* data = cache->take(bytes);
   if (data == nullptr) data = gpu_.allocate(bytes, stream_);
@@ -36,7 +36,7 @@ Tensor CudaBackend::allocate(const Shape& shape, DType dtype) {
     cudaDeviceSynchronize();
     cudaFreeAsync(memory, nullptr);
   };
-  return {data, dtype, shape, {}, device(), std::shared_ptr<void>(data, release)};
+  return {data, element_size, shape, {}, device(), std::shared_ptr<void>(data, release)};
 }
 
 void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its work"); }
@@ -46,9 +46,31 @@ void CudaBackend::leave_running() {
   waits_ = false;
 }
 
-void CudaBackend::copy(const Tensor& from, const Tensor& to) { kernels::copy(queue_, from, to); }
+void CudaBackend::copy_raw(const RawTensor& from, const RawTensor& to) {
+  if (from.size() == 0) return;
+  const CopyPlan plan(from, to);
+  const bool streams = !plan.transposes() && plan.word == 16 && plan.modes[0].extent >= 64 && !getenv("TF_ALL");
+  if (streams || plan.count < 1 << 17) return kernels::copy_words(queue_, plan);
+  kernels::move_tiles(queue_, TilePlan(plan, Overlap::none, tile_memory(Overlap::none)), nullptr);
+}
 
-void CudaBackend::zero(const Tensor& tensor) {
+void CudaBackend::convert(const Tensor& from, const Tensor& to) {
+  kernels::change_precision(queue_, CopyPlan(from, to), from.dtype());
+}
+
+TileMemory CudaBackend::tile_memory(Overlap overlap) const { return kernels::tile_memory(queue_, overlap); }
+
+Index CudaBackend::tiles_held(const TilePlan& plan, Index /*scratch_bytes*/) { return kernels::tiles_held(queue_, plan); }
+
+void CudaBackend::move_tiles(const TilePlan& plan, const RawTensor& scratch) {
+  kernels::move_tiles(queue_, plan, scratch.data());
+}
+
+void CudaBackend::move_vectors(const CyclePlan& plan) { kernels::move_vectors(queue_, plan); }
+
+void CudaBackend::prepare(const CyclePlan& plan) { kernels::prepare(plan); }
+
+void CudaBackend::zero(const RawTensor& tensor) {
   check(cudaMemsetAsync(tensor.data(), 0, tensor.bytes(), stream_), "clear memory");
 }
 

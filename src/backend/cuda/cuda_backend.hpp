@@ -15,13 +15,18 @@ class CudaBackend final : public Backend {
   CudaBackend(Device device, void* stream, Monitor& monitor);
   ~CudaBackend() override;
 
-  Tensor allocate(const Shape& shape, DType dtype) override;
+  RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   void synchronize() override;
   void leave_running() override;
-  void upload(const Tensor& host, const Tensor& to, const Arrival& arrived) override;
-  void download(const Tensor& from, const Tensor& host) override;
-  void copy(const Tensor& from, const Tensor& to) override;
-  void zero(const Tensor& tensor) override;
+  void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) override;
+  void download(const RawTensor& from, const RawTensor& host) override;
+  void copy_raw(const RawTensor& from, const RawTensor& to) override;
+  TileMemory tile_memory(Overlap overlap) const override;
+  Index tiles_held(const TilePlan& plan, Index scratch_bytes) override;
+  void move_tiles(const TilePlan& plan, const RawTensor& scratch) override;
+  void move_vectors(const CyclePlan& plan) override;
+  void prepare(const CyclePlan& plan) override;
+  void zero(const RawTensor& tensor) override;
   void add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) override;
   void scale(const Tensor& stack, const Tensor& factors) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
@@ -44,6 +49,8 @@ class CudaBackend final : public Backend {
   SingularTriplets svd(const Tensor& matrices) override;
 
  private:
+  void convert(const Tensor& from, const Tensor& to) override;
+
   /// Runs the product through cuBLAS if that can do it.
   bool try_cublas(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options);
   bool try_cublas(const ContractionPlan& plan);

@@ -76,7 +76,8 @@ Traits CudaBackend::traits() const {
   return {.native_noise = 24 * epsilon(DType::float32),
           .native_gram_is_faster = false,
           .native_svd = false,
-          .flops_per_operation = 3e8};
+          .flops_per_operation = 3e8,
+ .on_chip_bytes = Index{queue_.multiprocessors} * queue_.shared_memory / 2};
 }
 
 }  // namespace tenfold::cuda

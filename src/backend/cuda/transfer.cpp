@@ -27,9 +27,9 @@ void gather(Monitor& monitor, std::byte* to, const std::byte* from, Index rows, 
 
 }  // namespace
 
-void CudaBackend::upload(const Tensor& host, const Tensor& to, const Arrival& arrived) {
+void CudaBackend::upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) {
   const Index rows = host.extent(0);
-  const Index element = size_of(host.dtype());
+  const Index element = host.element_size();
   const Index pitch = host.extent(1) * element;
   const Index width = Staging::buffer_bytes / rows / 4096 * 4096;
   if (host.bytes() < staged_from) {
@@ -60,17 +60,17 @@ void CudaBackend::upload(const Tensor& host, const Tensor& to, const Arrival& ar
   }
 }
 
-void CudaBackend::download(const Tensor& from, const Tensor& host) {
+void CudaBackend::download(const RawTensor& from, const RawTensor& host) {
   const Index total = from.bytes();
   if (total <= Toolbox::mailbox_bytes) {
-    copy(from, Tensor(toolbox_->mailbox(), from.dtype(), from.shape(), {}, device()));
+    copy_raw(from, RawTensor(toolbox_->mailbox(), from.element_size(), from.shape(), {}, device()));
     synchronize();
     std::memcpy(host.data(), toolbox_->mailbox(), total);
     return;
   }
   if (!from.is_contiguous()) {
-    const Tensor packed = allocate(from.shape(), from.dtype());
-    copy(from, packed);
+    const RawTensor packed = allocate_raw(from.shape(), from.element_size());
+    copy_raw(from, packed);
     return download(packed, host);
   }
   if (total < staged_from) {

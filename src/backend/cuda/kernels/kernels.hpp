@@ -17,7 +17,16 @@ struct Queue {
   int shared_memory;
 };
 
-void copy(const Queue& queue, const Tensor& from, const Tensor& to);
+/// Copies with a thread for each element, as it is or in the other precision.
+void copy_words(const Queue& queue, const CopyPlan& plan);
+void change_precision(const Queue& queue, const CopyPlan& plan, DType from);
+
+TileMemory tile_memory(const Queue& queue, Overlap overlap);
+Index tiles_held(const Queue& queue, const TilePlan& plan);
+void move_tiles(const Queue& queue, const TilePlan& plan, void* scratch);
+void move_vectors(const Queue& queue, const CyclePlan& plan);
+void prepare(const CyclePlan& plan);
+
 void add_noise(const Queue& queue, const Tensor& tensor, double amplitude, std::uint64_t seed);
 void scale(const Queue& queue, const Tensor& stack, const Tensor& factors);
 Tensor reduce(const Queue& queue, const Tensor& tensor, Reduction reduction);

@@ -19,6 +19,9 @@ struct Grid {
   Index blocks;
   int threads = 256;
   int shared_bytes = 0;
+
+  /// Whether the blocks wait for each other, and so must all be resident at once.
+  bool cooperative = false;
 };
 
 /// Enough blocks of 256 threads for a grid-stride loop over `count` items.
@@ -38,17 +41,28 @@ inline Index best_parts(Index blocks, Index steps, Index slots) {
   return best;
 }
 
+template <typename... Parameters>
+void allow_shared_memory(const Queue& queue, void (*kernel)(Parameters...), int bytes) {
+  if (bytes <= 40 << 10) return;
+  // Always the device's limit, as another thread may launch the same kernel with another size.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             queue.shared_memory - static_shared_bytes),
+        "reserve shared memory");
+}
+
 template <typename... Parameters, typename... Arguments>
 void launch(const Queue& queue, void (*kernel)(Parameters...), Grid grid, const Arguments&... arguments) {
   if (grid.blocks > INT_MAX) throw InvalidArgument("the problem needs more blocks than one GPU launch allows");
-  if (grid.shared_bytes > 40 << 10) {
-    // Always the device's limit, as another thread may launch the same kernel with another size.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               queue.shared_memory - static_shared_bytes),
-          "reserve shared memory");
-  }
-  kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, queue.stream>>>(arguments...);
-  check(cudaGetLastError(), "launch a kernel");
+  allow_shared_memory(queue, kernel, grid.shared_bytes);
+  cudaLaunchAttribute together{.id = cudaLaunchAttributeCooperative};
+  together.val.cooperative = 1;
+  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),
+                                  .blockDim = static_cast<unsigned>(grid.threads),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
+                                  .stream = queue.stream,
+                                  .attrs = &together,
+                                  .numAttrs = grid.cooperative ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
 __device__ inline Index thread_index() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
