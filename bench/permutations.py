@@ -55,7 +55,11 @@ def cases_for(device: str, suite: str) -> list[Case]:
 
 def time_case(case: Case, device: str) -> list[float]:
     shape, axes, dtype = case
-    x = torch.randint(256, (math.prod(shape) * dtype.itemsize,), dtype=torch.uint8, device=device).view(dtype).view(shape)
+    x = (
+        torch.randint(256, (math.prod(shape) * dtype.itemsize,), dtype=torch.uint8, device=device)
+        .view(dtype)
+        .view(shape)
+    )
     if device == "cuda":
         array, copy, peer = x, x.clone, x.permute(axes).contiguous
     else:
@@ -74,7 +78,10 @@ def compare_all(device: str, suite: str) -> None:
 
     def show(name: str, times: list[float]) -> None:
         copy, peer, out, inside = times
-        print(f"{name[:58]:<58}{copy:8.2f}{peer:8.2f}{out:9.2f}{out / copy:10.2f}{inside:10.2f}{inside / copy:10.2f}", flush=True)
+        print(
+            f"{name[:58]:<58}{copy:8.2f}{peer:8.2f}{out:9.2f}{out / copy:10.2f}{inside:10.2f}{inside / copy:10.2f}",
+            flush=True,
+        )
 
     for shape, axes, dtype in cases_for(device, suite):
         rows.append(time_case((shape, axes, dtype), device))

@@ -223,7 +223,13 @@ def permute(arguments: Namespace) -> Report:
         seconds = time.perf_counter() - start
         save(file, array)
     size = arguments.output.stat().st_size
-    return {"shape": array.shape, "dtype": str(array.dtype), "file_bytes": size, "device": arguments.device, "seconds": seconds}
+    return {
+        "shape": array.shape,
+        "dtype": str(array.dtype),
+        "file_bytes": size,
+        "device": arguments.device,
+        "seconds": seconds,
+    }
 
 
 def demo(arguments: Namespace) -> Report:

@@ -69,7 +69,9 @@ def permute_inplace(x: Array, axes: Sequence[int] | None = None, *, device: str 
     except KeyboardInterrupt:
         if 1 not in shares:
             raise
-        raise KeyboardInterrupt(f"permute_inplace had finished: the memory holds the result, of shape {shape}") from None
+        raise KeyboardInterrupt(
+            f"permute_inplace had finished: the memory holds the result, of shape {shape}"
+        ) from None
     finally:
         if 1 in shares:
             library.overwritten(x)

@@ -16,11 +16,12 @@ CyclePlan::CyclePlan(const CopyPlan& copy, const RawTensor& scratch)
   Index divisor = 1;
   Index carried = 0;
   for (const CopyMode& mode : std::span(copy.modes, copy.order).subspan(first_stays ? 1 : 0)) {
-    terms[order++] = {(std::uint64_t{1} << 63U) / divisor + 1, static_cast<std::uint32_t>(mode.from / length - carried)};
+    terms[order++] = {(std::uint64_t{1} << 63U) / divisor + 1,
+                      static_cast<std::uint32_t>(mode.from / length - carried)};
     divisor *= mode.extent;
     carried = mode.extent * mode.from / length;
   }
-saved = static_cast<std::byte*>(scratch.data()) + least_scratch(count);
+  saved = static_cast<std::byte*>(scratch.data()) + least_scratch(count);
   while ((count >> spacing) * bytes > scratch.bytes() - least_scratch(count)) ++spacing;
   marks = count >> spacing;
 }

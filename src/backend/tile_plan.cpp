@@ -33,13 +33,13 @@ struct Chain {
 };
 
 /// Widens the box to about `wanted` words along the first `length` modes of the chain.
-void cover(Shape& box, Modes modes, const Chain& chain, Index length, Index wanted) {
+void cover(Shape& box, Modes modes, const Chain& chain, Index length, Index wanted, Index few) {
   for (const Index mode : std::span(chain.order).first(length)) {
     if (wanted <= 1) return;
     const Index extent = modes[mode].extent;
     auto piece = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(wanted)));
     // Few tiles are evened out, so that the last is not nearly empty.
-    if (const Index pieces = std::max<Index>(1, (extent + piece * 3 / 4) / piece); pieces < 16) {
+    if (const Index pieces = std::max<Index>(1, (extent + piece * 3 / 4) / piece); pieces < few) {
       piece = std::min(extent, round_up(ceil_div(extent, pieces), std::min<Index>(piece, 8)));
     }
     box[mode] = std::max(box[mode], piece);
@@ -49,30 +49,31 @@ void cover(Shape& box, Modes modes, const Chain& chain, Index length, Index want
 }
 
 /// The extents of the largest tile within `most` words whose runs are about as long in both tensors.
-Shape choose_box(Modes modes, const Chain& source, const Chain& target, Index most, bool symmetric) {
+Shape choose_box(Modes modes, const Chain& source, const Chain& target, Index most, Overlap overlap) {
+  const Index few = overlap == Overlap::none ? 4 : 16;  // a round lasts as long as its largest tile
   const auto box_for = [&](Index read, Index written) {
     Shape box(modes.size(), 1);
-    cover(box, modes, source, source.contiguous, read);
+    cover(box, modes, source, source.contiguous, read, few);
     // Rows may hold one cut mode, so the target's run passes a gap only if the source's cuts none.
-    cover(box, modes, target, read >= source.run ? std::ssize(modes) : target.contiguous, written);
+    cover(box, modes, target, read >= source.run ? std::ssize(modes) : target.contiguous, written, few);
     return box;
   };
   most = std::min(most, 512 * std::min(source.run, target.run));  // which bounds the tables of rows
   Index read = 1;
   while (read < most && element_count(box_for(2 * read, 2 * read)) <= most) read *= 2;
   Shape longer = box_for(read, 2 * read);
-  return !symmetric && element_count(longer) <= most ? longer : box_for(read, read);
+  return overlap != Overlap::mirrored && element_count(longer) <= most ? longer : box_for(read, read);
 }
 
-/// The modes that have several tiles, fastest first. Cut modes lead, so that tiles which share cache lines run together.
+/// The modes that have several tiles, fastest first. Cut modes lead, so that tiles which share cache lines run
+/// together.
 Shape tiled_modes(Modes modes, const Shape& box) {
   Shape tiled;
   for (Index mode = 0; mode < std::ssize(modes); ++mode) {
     if (box[mode] < modes[mode].extent) tiled.push_back(mode);
   }
-  std::ranges::stable_sort(tiled, {}, [&](Index mode) {
-    return box[mode] > 1 ? ceil_div(modes[mode].extent, box[mode]) : INT64_MAX;
-  });
+  std::ranges::stable_sort(
+      tiled, {}, [&](Index mode) { return box[mode] > 1 ? ceil_div(modes[mode].extent, box[mode]) : INT64_MAX; });
   return tiled;
 }
 
@@ -95,6 +96,24 @@ struct Walk {
   Index columns = 0;
 };
 
+/// By how much tiles overlap along each mode, so that the target's sectors are written whole, if that adds few tiles.
+Shape seam_overlaps(const CopyPlan& copy, const Shape& box, const Walk& written) {
+  Shape overlaps(box.size());
+  if (written.columns == 0 || !copy.transposes() || copy.modes[0].to != 1) return overlaps;
+  const Index sector = TilePlan::sector_bytes / copy.word;
+  const Index cut = written.order[written.columns - 1];
+  const CopyMode& mode = copy.modes[cut];
+  const bool aligned =
+      reinterpret_cast<std::uintptr_t>(copy.to) % TilePlan::sector_bytes == 0 && box[cut] * mode.to % sector == 0 &&
+      std::all_of(&mode + 1, copy.modes + copy.order, [&](const auto& outer) { return outer.to % sector == 0; });
+  const Index overlap = ceil_div(sector, mode.to);
+  if (!aligned && box[cut] < mode.extent && 8 * overlap <= box[cut] && copy.word >= 4 &&
+      6 * ceil_div(mode.extent - overlap, box[cut] - overlap) <= 7 * ceil_div(mode.extent, box[cut])) {
+    overlaps[cut] = overlap;
+  }
+  return overlaps;
+}
+
 bool can_pack(const CopyPlan& copy, const Shape& box, const Chain& chain, const Walk& walk, const void* data) {
   const Index pack = 4 / copy.word;
   const Index first = chain.order[0];
@@ -104,7 +123,8 @@ bool can_pack(const CopyPlan& copy, const Shape& box, const Chain& chain, const 
          box[first] % pack == 0 && copy.modes[first].extent % pack == 0;
 }
 
-TileSide describe(const CopyPlan& copy, const Shape& box, const Shape& tiled, const Chain& chain, const Walk& walk) {
+TileSide describe(const CopyPlan& copy, const Shape& box, const Shape& ends, const Shape& tiled, const Chain& chain,
+                  const Walk& walk) {
   TileSide side;
   side.step = copy.modes[chain.order[0]].*chain.stride;
   side.column_digits = static_cast<int>(walk.columns);
@@ -112,10 +132,10 @@ TileSide describe(const CopyPlan& copy, const Shape& box, const Shape& tiled, co
   std::ranges::fill(side.rows, 1);
   for (const Index mode : walk.order) {
     const Index slot = std::ranges::find(tiled, mode) - tiled.begin();
-    const Index last = (copy.modes[mode].extent - 1) % box[mode] + 1;
     for (int edges = 0; edges < 4; ++edges) {
       const bool is_short = slot < 2 && (edges >> slot) % 2 == 1;
-      (side.digit_count < walk.columns ? side.columns : side.rows)[edges] *= static_cast<int>(is_short ? last : box[mode]);
+      (side.digit_count < walk.columns ? side.columns : side.rows)[edges] *=
+          static_cast<int>(is_short ? ends[mode] : box[mode]);
     }
     side.digits[side.digit_count++] = {static_cast<int>(box[mode]), 0, copy.modes[mode].*chain.stride};
   }
@@ -148,7 +168,8 @@ int turns(const TileSide& side, int word) {
   std::array<int, 32> cells{};
   for (int lane = 0; lane < banks; ++lane) {
     const int index = lane * (side.packed ? 4 / word : 1) % (side.rows[0] * side.columns[0]);
-    const int cell = (side.row_place(index / side.columns[0]) + side.column_place(index % side.columns[0])) * word / width;
+    const int cell =
+        (side.row_place(index / side.columns[0]) + side.column_place(index % side.columns[0])) * word / width;
     if (hits[cell % banks] == 0 || cells[cell % banks] != cell) ++hits[cell % banks];
     cells[cell % banks] = cell;
   }
@@ -182,13 +203,25 @@ TilePlan::TilePlan(const CopyPlan& copy, Overlap overlap, const TileMemory& memo
   const Chain read_chain(modes, &CopyMode::from);
   const Chain written_chain(modes, &CopyMode::to);
   const Index most = std::min(memory.tile_bytes / word, Index{1} << TileSide::max_digits);
-  const Shape box = choose_box(modes, read_chain, written_chain, most, overlap == Overlap::mirrored);
+  const Shape box = choose_box(modes, read_chain, written_chain, most, overlap);
+
+  const Walk read(modes, box, read_chain);
+  const Walk written(modes, box, written_chain);
+  const bool seamless = memory.banked && overlap == Overlap::none;
+  const Shape shared = seamless ? seam_overlaps(copy, box, written) : Shape(modes.size());
 
   const Shape tiled = tiled_modes(modes, box);
+  Shape ends = box;
   Shape weights(modes.size());
   for (const Index mode : tiled) {
-    const Index tiles = ceil_div(modes[mode].extent, box[mode]);
-    across[across_count++] = {{tiles, box[mode] * modes[mode].from, box[mode] * modes[mode].to}};
+    const Index advance = box[mode] - shared[mode];
+    const Index tiles = ceil_div(modes[mode].extent - shared[mode], advance);
+    ends[mode] = modes[mode].extent - (tiles - 1) * advance;
+    if (shared[mode] > 0) {
+      seam = 1 << across_count;
+      columns_to_next = static_cast<int>(advance * modes[mode].to);
+    }
+    across[across_count++] = {{tiles, advance * modes[mode].from, advance * modes[mode].to}};
     weights[mode] = count;
     count *= tiles;
     const bool is_batch = mode + 1 == copy.order && modes[mode].from == modes[mode].to;
@@ -198,10 +231,8 @@ TilePlan::TilePlan(const CopyPlan& copy, Overlap overlap, const TileMemory& memo
     across[slot].mirror = weights[std::ranges::find(modes, modes[tiled[slot]].to, &CopyMode::from) - modes.begin()];
   }
 
-  const Walk read(modes, box, read_chain);
-  const Walk written(modes, box, written_chain);
-  source = describe(copy, box, tiled, read_chain, read);
-  target = describe(copy, box, tiled, written_chain, written);
+  source = describe(copy, box, ends, tiled, read_chain, read);
+  target = describe(copy, box, ends, tiled, written_chain, written);
   if (memory.banked) {
     source.packed = can_pack(copy, box, read_chain, read, from);
     target.packed = can_pack(copy, box, written_chain, written, to);

@@ -34,7 +34,7 @@ struct TileSide {
     Index stride;
   };
 
-  /// A tile has at most 2^15 words, so that its places fit 16 bits with their padding.
+  /// A tile has at most 2^15 words, and so as many digits.
   static constexpr int max_digits = 15;
 
   TENFOLD_HOST_DEVICE int column_place(int column) const { return sum(column, 0, column_digits, &Digit::place); }
@@ -57,6 +57,7 @@ struct TileSide {
   template <typename T>
   TENFOLD_HOST_DEVICE T sum(unsigned number, int first, int last, T Digit::* weight) const {
     T total = 0;
+    TENFOLD_ROLLED
     for (int digit = first; digit < last - 1; ++digit) {
       total += static_cast<T>(number % digits[digit].extent) * digits[digit].*weight;
       number /= digits[digit].extent;
@@ -74,6 +75,9 @@ struct TilePlan {
 
     /// Bit i is set if the tile is the last along mode i of `across`.
     int edges = 0;
+
+    /// The same for the first.
+    int starts = 0;
   };
 
   /// A mode that has several tiles. Its extent counts them, and its strides step from one to the next.
@@ -86,12 +90,14 @@ struct TilePlan {
   TENFOLD_HOST_DEVICE Tile tile(Index number) const {
     Tile result;
     if (overlap == Overlap::later) number = count - 1 - number;
+    TENFOLD_ROLLED
     for (int mode = 0; mode < across_count; ++mode) {
       const Index digit = mode + 1 < across_count ? across[mode].extent.split(number) : number;
       result.origin.from += digit * across[mode].from;
       result.origin.to += digit * across[mode].to;
       result.mirror += digit * across[mode].mirror;
       if (mode < 2 && digit + 1 == across[mode].extent) result.edges |= 1 << mode;
+      if (mode < 2 && digit == 0) result.starts |= 1 << mode;
     }
     return result;
   }
@@ -123,6 +129,13 @@ struct TilePlan {
 
   /// The words of a buffer, with padding.
   int places = 1;
+
+  /// A GPU pays dearly for a sector that two tiles write parts of. Where rows would be cut inside sectors, tiles
+  /// overlap along the mode of this bit of `Tile::edges`, and each writes from the first boundary in it to the first in
+  /// the next.
+  int seam = 0;
+  int columns_to_next = 0;
+  static constexpr int sector_bytes = 32;
 
   int across_count = 0;
   Across across[max_plan_modes];

@@ -8,6 +8,13 @@
 #define TENFOLD_HOST_DEVICE
 #endif
 
+// Keeps a short loop of a kernel from being unrolled.
+#ifdef __CUDA_ARCH__
+#define TENFOLD_ROLLED _Pragma("unroll 1")
+#else
+#define TENFOLD_ROLLED
+#endif
+
 namespace tenfold {
 
 TENFOLD_HOST_DEVICE constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) {
@@ -36,8 +43,8 @@ class Divisor {
 
   /// Returns the remainder, and leaves the quotient in `number`.
   TENFOLD_HOST_DEVICE std::int64_t split(std::int64_t& number) const {
-const auto estimate = static_cast<std::int64_t>(high_product(number, reciprocal_));
-const std::int64_t remainder = number - estimate * value_;
+    const auto estimate = static_cast<std::int64_t>(high_product(number, reciprocal_));
+    const std::int64_t remainder = number - estimate * value_;
     const bool too_small = remainder >= value_;
     number = estimate + (too_small ? 1 : 0);
     return too_small ? remainder - value_ : remainder;

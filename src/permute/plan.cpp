@@ -17,8 +17,9 @@
 namespace tenfold::permutation {
 namespace {
 
-constexpr double slab_cost = 1.15;
-constexpr double slide_cost = 1.2;
+// Costs are in copies of the tensor, as measured on a GPU. A CPU ranks the chains in much the same way.
+constexpr double slab_cost = 1.3;
+constexpr double slide_cost = 1.25;
 
 /// Splits a mode of the simplified reordering so that its inner part has `length` indices.
 struct Cut {
@@ -36,8 +37,10 @@ double vector_cost(Index vector_bytes, Index tensor_bytes, Index work_bytes) {
   if (tensor_bytes / vector_bytes > CyclePlan::most_vectors) return HUGE_VAL;
   const Index flags = CyclePlan::least_scratch(tensor_bytes / vector_bytes);
   const double overdraft = std::max(0.0, static_cast<double>(2 * flags) / static_cast<double>(work_bytes) - 1);
-  return (vector_bytes % 16 == 0 ? 1.1 : vector_bytes % 4 == 0 ? 1.2 : 2) + 160 / static_cast<double>(vector_bytes) +
-         100 * overdraft;
+  return (vector_bytes % 16 == 0  ? 1.15
+          : vector_bytes % 4 == 0 ? 1.35
+                                  : 2) +
+         220 / static_cast<double>(vector_bytes) + 100 * overdraft;
 }
 
 /// The cut that gives vectors of about `wanted` bytes at the end of this order of modes. It prefers a divisor, and
@@ -55,7 +58,9 @@ std::optional<Cut> cut_for(const Reordering& whole, const Shape& order, Index wa
   for (Index distance = 0; distance <= middle && least > 0.01; ++distance) {
     for (const Index length : {middle + distance, middle - distance / 2}) {
       const double share = static_cast<double>(extent % length) * slice_share;
-      const double penalty = (share > 0 ? 2 + share : 0) + (length * inner % 16 == 0 ? 0 : length * inner % 4 == 0 ? 0.1 : 0.8);
+      const double penalty = (share > 0 ? 2 + share : 0) + (length * inner % 16 == 0  ? 0
+                                                            : length * inner % 4 == 0 ? 0.1
+                                                                                      : 0.8);
       if (length < 2 || length >= extent || share > 0.25 || penalty >= least) continue;
       best = {*mode, length};
       least = penalty;
@@ -136,8 +141,8 @@ void improve(Plan& best, const Problem& problem, const Limits& limits) {
       first_of_slab = std::min(first_of_slab, mode);
       if (static_cast<double>(slab_bytes) > largest) break;
       const bool gathers = first_of_slab + slab_modes < order;
-      const bool scatters = slab_modes > order - first_out ||
-                            (!gathers && !std::is_sorted(axes.begin(), axes.begin() + first_out));
+      const bool scatters =
+          slab_modes > order - first_out || (!gathers && !std::is_sorted(axes.begin(), axes.begin() + first_out));
       const double cost = problem.plan.cost + slab_cost + 0.1 * static_cast<double>(slab_bytes) / largest +
                           (gathers ? vector_cost(in_bytes, bytes, work) : 0) +
                           (scatters ? vector_cost(out_bytes, bytes, work) : 0);
@@ -156,9 +161,10 @@ Plan plan_in_place(const Reordering& reordering, const Limits& limits) {
   if (reordering.order() == 0) return {};
   const Index scratch = limits.scratch_bytes;
   if (reordering.is_mirroring()) return {{}, {{Pass::Kind::mirror, reordering}}, scratch, 1};
-  Plan best{{}, {{Pass::Kind::vectors, reordering}}, scratch, vector_cost(reordering.unit, reordering.bytes(), scratch)};
+  Plan best{
+      {}, {{Pass::Kind::vectors, reordering}}, scratch, vector_cost(reordering.unit, reordering.bytes(), scratch)};
   improve(best, after_cuts(reordering, {}, scratch), limits);
-  if (best.cost > 2 * slab_cost) {
+  if (best.cost > slab_cost + 1) {
     Shape input(reordering.order());
     std::iota(input.begin(), input.end(), 0);
     const auto outputs = cuts_for(reordering, reordering.axes, scratch);

@@ -19,7 +19,8 @@ struct Pass {
   Reordering reordering;
 };
 
-/// Makes a mode divisible: its last `remainder` indices wait in scratch memory while the rest is closed up and permuted.
+/// Makes a mode divisible: its last `remainder` indices wait in scratch memory while the rest is closed up and
+/// permuted.
 struct Peel {
   Index mode;
   Index remainder;

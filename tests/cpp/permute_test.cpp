@@ -43,7 +43,9 @@ Reordering random_reordering(std::mt19937& generator, double bytes) {
   for (Index mode = 0; mode < order; ++mode) {
     const double share = mode + 1 == order || style == 0 ? 1 : std::uniform_real_distribution<>(0.1, 1.9)(generator);
     const double extent = std::max(1.0, std::pow(left, share / static_cast<double>(order - mode)));
-    result.extents[mode] = style == 0 && mode > 0 ? result.extents[0] : style == 1 ? Index{1} << std::ilogb(extent) : std::lround(extent);
+    result.extents[mode] = style == 0 && mode > 0 ? result.extents[0]
+                           : style == 1           ? Index{1} << std::ilogb(extent)
+                                                  : std::lround(extent);
     left /= static_cast<double>(result.extents[mode]);
   }
   std::ranges::shuffle(result.extents, generator);
@@ -105,7 +107,8 @@ TEST_P(Permutation, EveryKindOfChainIsExact) {
     const RawTensor host(bytes.data(), reordering.unit, reordering.extents);
     const RawTensor x = call().resident(host);
     const std::string name = text(reordering.extents, reordering.axes, reordering.unit);
-    EXPECT_EQ(std::memcmp(call().deliver(permute(x, reordering.axes)).data(), expected.data(), bytes.size()), 0) << name;
+    EXPECT_EQ(std::memcmp(call().deliver(permute(x, reordering.axes)).data(), expected.data(), bytes.size()), 0)
+        << name;
     Schedule(call(), x, reordering, {.scratch_bytes = 1 << 19, .on_chip_bytes = Index{1} << (12 + trial % 7)}).run();
     call().deliver_into(x, host);
     EXPECT_TRUE(bytes == expected) << name;

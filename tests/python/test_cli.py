@@ -45,6 +45,18 @@ def test_compress_and_decompress(x, run, device, name):
     np.testing.assert_allclose(np.load("part.npy"), np.load("y.npy")[-3, :, 10:20:2], atol=1e-5)
 
 
+def test_permute_leaves_its_input(x, run, device, capsys):
+    np.save("counts.npy", np.asfortranarray((x * 100).astype(">i2")))
+    before = folder()
+    assert run(f"permute counts.npy y.npy --axes 2,0,1 --device {device}")["shape"] == [25, 20, 30]
+    np.testing.assert_array_equal(np.load("y.npy"), np.load("counts.npy").transpose(2, 0, 1), strict=True)
+    Path("y.npy").unlink()
+    for command, message in [("counts.npy --axes 1,0,2 --force", "is the input"), ("y.npy --axes 1,0", "needs 3 axes")]:
+        assert main(["permute", "counts.npy", *command.split()]) == 1
+        assert message in capsys.readouterr().err
+    assert folder() == before
+
+
 def test_arrays_as_users_save_them(x, run):
     np.save("fortran.npy", np.asfortranarray(x.astype(">f4")))
     np.savez_compressed("one.npz", x)

@@ -1,4 +1,5 @@
 import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -168,3 +169,47 @@ print(all(numpy.array_equal(row, numpy.arange(i, x.size, 10009)) for i, row in e
 """
     lines = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, timeout=120).stdout
     assert lines == "True permute_inplace had finished: the memory holds the result, of shape (10009, 10007)\nTrue\n"
+
+
+def test_cupy_arrays(device):
+    if device == "cpu":
+        pytest.skip("CuPy has no CPU arrays")
+    cupy = pytest.importorskip("cupy")
+    host = np.asfortranarray(hashed((50, 61, 70), "i2"))
+    x = cupy.asarray(host)
+    y = tenfold.permute_inplace(x, (1, 2, 0))
+    assert y.data.ptr == x.data.ptr
+    assert same(y.get(), host.transpose(1, 2, 0))
+
+
+@pytest.mark.skipif(
+    "TENFOLD_HUGE_TESTS" not in os.environ, reason="needs 9 GB, or the whole GPU; set TENFOLD_HUGE_TESTS"
+)
+@pytest.mark.parametrize("side", [1290, 1291, 1626, "most of the GPU"])
+def test_beyond_32_bits(device, side):
+    torch = pytest.importorskip("torch")
+    if isinstance(side, str) and device == "cpu":
+        pytest.skip("for a GPU")
+    if isinstance(side, str):
+        torch.cuda.empty_cache()
+        shape, dtype = (int(0.9 * torch.cuda.mem_get_info()[0] / (4 * 3001 * 3011)) + 1, 3001, 3011), torch.int32
+    else:
+        shape, dtype = (side,) * 3, torch.uint8
+
+    def slabs(axes):
+        """The permuted tensor of values hashed from their index, a few slices at a time."""
+        strides = (shape[1] * shape[2], shape[2], 1)
+        i, j, k = (torch.arange(shape[mode], device=device) * strides[mode] for mode in axes)
+        for first in range(0, len(i), 8):
+            index = i[first : first + 8, None, None] + (j[:, None] + k)
+            yield slice(first, first + 8), (index * 0x2545F4914F6CDD1D >> 29).to(dtype)
+
+    x = torch.empty(shape, dtype=dtype, device=device)
+    for part, values in slabs((0, 1, 2)):
+        x[part] = values
+    if dtype is torch.uint8:
+        y = tenfold.permute(x, (1, 2, 0))
+        assert all(torch.equal(y[part], values) for part, values in slabs((1, 2, 0)))
+    for axes, overall in [((2, 0, 1), (2, 0, 1)), ((2, 1, 0), (1, 0, 2))]:
+        x = tenfold.permute_inplace(x, axes)
+        assert all(torch.equal(x[part], values) for part, values in slabs(overall))

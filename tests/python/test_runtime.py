@@ -63,6 +63,8 @@ def test_arithmetic_and_contraction_stay_in_the_library(library, rng):
         (tenfold.tucker.decompose(x, tol=1e-4)[2], host[2]),
         (matrix @ x[0].T, host.reshape(42, 8) @ host[0].T),
         (tenfold.contract("ijk,ljk->il", x, x), np.einsum("ijk,ljk->il", host, host)),
+        (tenfold.permute(x, (1, 2, 0)), host.transpose(1, 2, 0)),
+        (tenfold.permute(x, device="cpu"), host.T),
         (tenfold.fold(tenfold.unfold(x, 1), 1, host.shape), host),
     ]:
         assert (type(result), result.device) == (type(x), x.device)

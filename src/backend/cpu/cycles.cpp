@@ -21,7 +21,8 @@ void follow(const CyclePlan& plan, Index start, Index piece, bool marked) {
   Index next = plan.source(start);
   Index ahead = plan.source(next);
   while (true) {
-    if (marked && piece == 0) std::atomic_ref(plan.visited[place / 32]).fetch_or(1U << (place % 32), std::memory_order_relaxed);
+    if (marked && piece == 0)
+      std::atomic_ref(plan.visited[place / 32]).fetch_or(1U << (place % 32), std::memory_order_relaxed);
     if (marked ? plan.is_mark(next) : next == start) break;
     const Index further = plan.source(ahead);
     for (Index line = 0; line < std::min<Index>(bytes + 63, 1024); line += 64) {

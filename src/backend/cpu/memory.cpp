@@ -64,7 +64,7 @@ bool needs_tiles(const CopyPlan& plan) {
 
 RawTensor CpuBackend::allocate_raw(const Shape& shape, Index element_size) {
   const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
-const Index alignment = bytes >= huge_page ? huge_page : 64;
+  const Index alignment = bytes >= huge_page ? huge_page : 64;
   void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
   if (data == nullptr) throw OutOfMemory("cpu", bytes);
   // Faulting in small pages costs more than the pass that fills them.

@@ -211,7 +211,7 @@ Traits CpuBackend::traits() const {
           .native_gram_is_faster = true,
           .native_svd = true,
           .flops_per_operation = 2e5,
- .on_chip_bytes = 0};
+          .on_chip_bytes = 0};
 }
 
 }  // namespace tenfold::cpu

@@ -41,7 +41,8 @@ void transpose(Sixteen (&lines)[16 / Word]) {
 struct Tables {
   Tables(const TileSide& side, int word) {
     for (int column = 0; column < side.columns[0]; ++column) columns.push_back(side.column_place(column) * word);
-    for (int row = 0; row < side.rows[0]; ++row) rows.push_back({side.row_offset(row) * word, side.row_place(row) * word});
+    for (int row = 0; row < side.rows[0]; ++row)
+      rows.push_back({side.row_offset(row) * word, side.row_place(row) * word});
   }
 
   struct Row {
@@ -176,7 +177,7 @@ void move_freely(Monitor& monitor, const TilePlan& plan, std::byte* buffers, int
 }  // namespace
 
 TileMemory CpuBackend::tile_memory(Overlap /*overlap*/) const {
-  return {.tile_bytes = getenv("TF_TILE") ? atoi(getenv("TF_TILE")) << 10 : Index{80} << 10U, .banked = false};
+  return {.tile_bytes = Index{80} << 10U, .banked = false};
 }
 
 Index CpuBackend::tiles_held(const TilePlan& plan, Index scratch_bytes) { return scratch_bytes / plan.buffer_bytes(); }

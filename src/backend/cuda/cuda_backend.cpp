@@ -49,7 +49,7 @@ void CudaBackend::leave_running() {
 void CudaBackend::copy_raw(const RawTensor& from, const RawTensor& to) {
   if (from.size() == 0) return;
   const CopyPlan plan(from, to);
-  const bool streams = !plan.transposes() && plan.word == 16 && plan.modes[0].extent >= 64 && !getenv("TF_ALL");
+  const bool streams = !plan.transposes() && plan.word == 16 && plan.modes[0].extent >= 64;
   if (streams || plan.count < 1 << 17) return kernels::copy_words(queue_, plan);
   kernels::move_tiles(queue_, TilePlan(plan, Overlap::none, tile_memory(Overlap::none)), nullptr);
 }
@@ -60,7 +60,9 @@ void CudaBackend::convert(const Tensor& from, const Tensor& to) {
 
 TileMemory CudaBackend::tile_memory(Overlap overlap) const { return kernels::tile_memory(queue_, overlap); }
 
-Index CudaBackend::tiles_held(const TilePlan& plan, Index /*scratch_bytes*/) { return kernels::tiles_held(queue_, plan); }
+Index CudaBackend::tiles_held(const TilePlan& plan, Index /*scratch_bytes*/) {
+  return kernels::tiles_held(queue_, plan);
+}
 
 void CudaBackend::move_tiles(const TilePlan& plan, const RawTensor& scratch) {
   kernels::move_tiles(queue_, plan, scratch.data());

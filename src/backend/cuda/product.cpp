@@ -77,7 +77,7 @@ Traits CudaBackend::traits() const {
           .native_gram_is_faster = false,
           .native_svd = false,
           .flops_per_operation = 3e8,
- .on_chip_bytes = Index{queue_.multiprocessors} * queue_.shared_memory / 2};
+          .on_chip_bytes = Index{queue_.multiprocessors} * queue_.shared_memory / 2};
 }
 
 }  // namespace tenfold::cuda

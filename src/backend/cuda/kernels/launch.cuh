@@ -22,6 +22,9 @@ struct Grid {
 
   /// Whether the blocks wait for each other, and so must all be resident at once.
   bool cooperative = false;
+
+  /// How much of a multiprocessor's shared memory to provide, if not as much as could be used. The rest is cache.
+  int shared_percent = 0;
 };
 
 /// Enough blocks of 256 threads for a grid-stride loop over `count` items.
@@ -54,14 +57,19 @@ template <typename... Parameters, typename... Arguments>
 void launch(const Queue& queue, void (*kernel)(Parameters...), Grid grid, const Arguments&... arguments) {
   if (grid.blocks > INT_MAX) throw InvalidArgument("the problem needs more blocks than one GPU launch allows");
   allow_shared_memory(queue, kernel, grid.shared_bytes);
-  cudaLaunchAttribute together{.id = cudaLaunchAttributeCooperative};
-  together.val.cooperative = 1;
+  cudaLaunchAttribute attributes[2];
+  unsigned count = 0;
+  if (grid.cooperative) attributes[count++] = {.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
+  if (grid.shared_percent > 0) {
+    attributes[count++] = {.id = cudaLaunchAttributePreferredSharedMemoryCarveout,
+                           .val = {.sharedMemCarveout = static_cast<unsigned>(grid.shared_percent)}};
+  }
   const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),
                                   .blockDim = static_cast<unsigned>(grid.threads),
                                   .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                   .stream = queue.stream,
-                                  .attrs = &together,
-                                  .numAttrs = grid.cooperative ? 1U : 0U};
+                                  .attrs = attributes,
+                                  .numAttrs = count};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
