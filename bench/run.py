@@ -5,6 +5,7 @@ import argparse
 import calls
 import contractions
 import permutations
+import ratings
 import rounding
 import tenfold
 import torch
@@ -16,13 +17,14 @@ from workloads import SUITES, TREE_SUITES
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    subjects = ["tt", "ht", "tucker", "round", "contract", "tubal", "permute", "calls"]
+    subjects = ["tt", "ht", "tucker", "round", "contract", "tubal", "permute", "sparse", "calls"]
     parser.add_argument("subjects", nargs="+", choices=subjects)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if len(tenfold.devices()) > 1 else "cpu")
     parser.add_argument("--suite", choices=["main", "other"], default="main")
     parser.add_argument("--peers", choices=["all", "by-hand", "none"], default="all")
     parser.add_argument("--dtype", default="float32", help="for contract")
     parser.add_argument("--video", help="for tubal, a clip whose first 128 frames are compressed too")
+    parser.add_argument("--tns", nargs="*", default=[], help="for sparse, files to fit with every tenth line held out")
     parser.add_argument("--profile", action="store_true", help="for tt, list the GPU kernels that take the most time")
     arguments = parser.parse_args()
     device, suite = arguments.device, arguments.suite
@@ -42,6 +44,8 @@ def main() -> None:
             tubes.compare_all(device, suite, arguments.peers, arguments.video)
         elif subject == "permute":
             permutations.compare_all(device, suite)
+        elif subject == "sparse":
+            ratings.compare_all(device, suite, arguments.peers, arguments.tns)
         elif subject == "calls":
             calls.compare_all(device)
         else:

@@ -28,7 +28,8 @@ tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
 tenfold_layer(backend USES core
   SOURCES backend.cpp call.cpp contraction_plan.cpp copy_plan.cpp cycle_plan.cpp registry.cpp tile_plan.cpp
           cpu/contraction.cpp cpu/cores.cpp cpu/cycles.cpp cpu/tiles.cpp
-          cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp cpu/threads.cpp)
+          cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp
+          cpu/sparse_operations.cpp cpu/sparse_sweeps.cpp cpu/threads.cpp)
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(linalg USES backend
   SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp graded_eigh.cpp
@@ -40,6 +41,9 @@ tenfold_layer(tt USES network SOURCES decompose.cpp matrix.cpp tensor_train.cpp)
 tenfold_layer(ht USES network SOURCES climb.cpp decompose.cpp frontier.cpp tree.cpp tucker.cpp)
 tenfold_layer(tubal USES linalg
   SOURCES algebra.cpp complete.cpp compress.cpp factorize.cpp fit.cpp long_fourier.cpp slices.cpp truncation.cpp)
+tenfold_layer(sparse USES backend
+  SOURCES entries.cpp estimate.cpp fibre_index.cpp fit.cpp format_tns.cpp gradient_descent.cpp least_squares.cpp model.cpp
+          parse_tns.cpp small_matrix.cpp tns_lines.cpp training.cpp)
 # Vectors pass only between functions that are inlined, so the note on their calling convention does not apply.
 target_compile_options(tenfold_backend PRIVATE -Wno-psabi)
 target_link_libraries(tenfold_backend PRIVATE tenfold_blas OpenMP::OpenMP_CXX)

@@ -33,8 +33,10 @@ class Cancelled : public Error {
 /// An allocation that the device could not satisfy.
 class OutOfMemory : public Error {
  public:
-  OutOfMemory(const std::string& device, std::int64_t bytes)
-      : Error("out of memory on " + device + ": " + std::to_string(bytes) + " more bytes are needed"), bytes_(bytes) {}
+  OutOfMemory(const std::string& device, std::int64_t bytes, const std::string& purpose = "")
+      : Error("out of memory on " + device + ": " + std::to_string(bytes) + " more bytes are needed" +
+              (purpose.empty() ? "" : " for " + purpose)),
+        bytes_(bytes) {}
 
   std::int64_t bytes() const { return bytes_; }
 

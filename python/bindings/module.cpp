@@ -91,5 +91,6 @@ NB_MODULE(_core, module) {
   tenfold::python::bind_core(module);
   tenfold::python::bind_permutation(module);
   tenfold::python::bind_formats(module);
+  tenfold::python::bind_sparse(module);
   tenfold::python::bind_tubal(module);
 }

@@ -1,6 +1,6 @@
 """Low-rank tensor methods on GPU tensor cores and CPUs, with a guaranteed error."""
 
-from . import ht, tt, tubal, tucker
+from . import ht, sparse, tt, tubal, tucker
 from ._calls import ToleranceWarning, devices, release_workspace
 from ._contract import contract, fold, unfold
 from ._files import load, save
@@ -18,6 +18,7 @@ __all__ = [
     "permute_inplace",
     "release_workspace",
     "save",
+    "sparse",
     "svd",
     "tt",
     "tubal",

@@ -41,9 +41,12 @@ class Library:
     def prepare(self, array: Array) -> Array:
         """The array in a working dtype and a layout that DLPack can describe; itself if it already is."""
         array = self.plain(array)
-        array = array.astype(_working_dtype(array.dtype), copy=False)
-        describable = array.flags.aligned and all(stride % array.itemsize == 0 for stride in array.strides)
-        return array if describable else array.copy()
+        return self.describable(array.astype(_working_dtype(array.dtype), copy=False))
+
+    def describable(self, array: Array) -> Array:
+        """The array, or a copy if its elements are not aligned."""
+        aligned = array.flags.aligned and all(stride % array.itemsize == 0 for stride in array.strides)
+        return array if aligned else array.copy()
 
     def cast(self, array: Array, dtype: str) -> Array:
         return array.astype(dtype, copy=False)
@@ -119,6 +122,9 @@ class _Typed(Library):
     """A library all of whose dtypes DLPack can describe."""
 
     def plain(self, array: Array) -> Array:
+        return array
+
+    def describable(self, array: Array) -> Array:
         return array
 
     def bits(self, array: Array) -> Array:
@@ -215,6 +221,9 @@ class _Jax(_Typed):
         if sys.modules["jax"].dtypes.canonicalize_dtype(dtype) != dtype:
             raise TypeError(f"{array.dtype} is computed as {dtype}, which needs jax_enable_x64; or cast it to float32")
         return array.astype(dtype)
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        return array.astype(sys.modules["jax"].dtypes.canonicalize_dtype(dtype))
 
     def stream(self, array: Array) -> int | None:
         return None if next(iter(array.devices())).platform == "cpu" else _LEGACY_STREAM

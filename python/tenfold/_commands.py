@@ -13,22 +13,22 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from . import _video, ht, tt, tubal, tucker
+from . import _video, ht, sparse, tt, tubal, tucker
 from ._arrays import library_of
 from ._calls import ToleranceWarning, devices, warn_unmet
 from ._disk import Archive, read_array, replacing, split_source
 from ._files import Model, Result, checking, format_of, holds_video, load, opened, result_of, write
 from ._permute import permute_inplace
-from ._plot import plot_ranks
+from ._plot import plot_history, plot_ranks
 
 Report: TypeAlias = dict[str, Any]
 
 
-def _device(requested: str | None) -> str:
+def chosen_device(requested: str | None) -> str:
     return requested or devices()[:2][-1]
 
 
-def _refuse_same_file(source: Path, target: Path) -> None:
+def refuse_same_file(source: Path, target: Path) -> None:
     if target.exists() and source.samefile(target):
         raise ValueError(f"{target} is the input; choose another name for the output")
 
@@ -37,7 +37,7 @@ def _read_input(arguments: Namespace, *, mapped: bool = True) -> Any:
     source, key = split_source(arguments.input)
     if key and arguments.key:
         raise ValueError(f"the array is named twice, as '{key}' and by --key")
-    _refuse_same_file(source, arguments.output)
+    refuse_same_file(source, arguments.output)
     return read_array(source, key or arguments.key, mapped=mapped)
 
 
@@ -68,7 +68,22 @@ def _describe_clip(clip: _video.Clip, path: Path) -> Report:
     }
 
 
-def _describe(result: Result, path: Path) -> Report:
+def _describe_sparse(model: sparse.Model) -> Report:
+    return {
+        "shape": model.shape,
+        **({"modes": model.labels.modes, "value": model.labels.value} if model.labels else {}),
+        "rank": model.rank,
+        "core_rank": model.core_rank,
+        "method": model.method,
+        "epochs": len(model.history),
+        "best_epoch": model.best_epoch,
+        "held_out_rmse": None if math.isnan(model.held_out_rmse) else model.held_out_rmse,
+    }
+
+
+def describe(result: Result, path: Path) -> Report:
+    if isinstance(result, sparse.Model):
+        return {"format": format_of(result), **_describe_sparse(result), "file_bytes": path.stat().st_size}
     if isinstance(result, tubal.Completion):
         return {"format": format_of(result), **_describe_fit(result), "file_bytes": path.stat().st_size}
     return {
@@ -106,20 +121,20 @@ def _decompose(array: Any, device: str, arguments: Namespace) -> Model:
 
 
 def _compress(array: Any, target: Path, arguments: Namespace) -> Report:
-    device = _device(arguments.device)
+    device = chosen_device(arguments.device)
     with replacing(target, overwrite=arguments.force) as file:
         start = time.perf_counter()
         result = _decompose(array, device, arguments)
         seconds = time.perf_counter() - start
         write(file, result)
-    return _describe(result, target) | {"input_bytes": array.nbytes, "device": device, "seconds": seconds}
+    return describe(result, target) | {"input_bytes": array.nbytes, "device": device, "seconds": seconds}
 
 
 def _compress_video(arguments: Namespace) -> Report:
     if arguments.format not in (None, "tubal"):
         raise ValueError("a video needs --format tubal")
-    _refuse_same_file(arguments.input, arguments.output)
-    device = _device(arguments.device)
+    refuse_same_file(arguments.input, arguments.output)
+    device = chosen_device(arguments.device)
     options = {
         "max_rank": arguments.max_rank,
         "device": device,
@@ -161,10 +176,12 @@ def _contents(archive: Archive) -> Result | _video.Clip:
 
 
 def decompress(arguments: Namespace) -> Report:
-    _refuse_same_file(arguments.input, arguments.output)
-    device = _device(arguments.device)
+    refuse_same_file(arguments.input, arguments.output)
+    device = chosen_device(arguments.device)
     with opened(arguments.input) as archive, replacing(arguments.output, overwrite=arguments.force) as file:
         result = _contents(archive)
+        if isinstance(result, sparse.Model):
+            raise ValueError(f"{arguments.input} is a sparse model; `tenfold predict` gives its entries")
         start = time.perf_counter()
         if isinstance(result, _video.Clip):
             if arguments.slice is not ...:
@@ -184,25 +201,24 @@ def info(arguments: Namespace) -> Report:
     with opened(arguments.input) as archive:
         result = _contents(archive)
         if arguments.plot:
-            _refuse_same_file(arguments.input, arguments.plot)
+            refuse_same_file(arguments.input, arguments.plot)
             drawn = result.group(0) if isinstance(result, _video.Clip) else result
             with replacing(arguments.plot, overwrite=arguments.force) as file:
-                plot_ranks(
-                    drawn.model if isinstance(drawn, tubal.Completion) else drawn,
-                    file,
-                    arguments.plot.suffix[1:] or "png",
-                )
+                if isinstance(drawn, sparse.Model):
+                    plot_history(drawn, file, arguments.plot)
+                else:
+                    plot_ranks(drawn.model if isinstance(drawn, tubal.Completion) else drawn, file, arguments.plot)
     return (
         _describe_clip(result, arguments.input)
         if isinstance(result, _video.Clip)
-        else _describe(result, arguments.input)
+        else describe(result, arguments.input)
     )
 
 
 def complete(arguments: Namespace) -> Report:
     save = _array_writer(arguments.output)
     array = _read_input(arguments)
-    device = _device(arguments.device)
+    device = chosen_device(arguments.device)
     with replacing(arguments.output, overwrite=arguments.force) as file:
         start = time.perf_counter()
         options = {"max_iterations": arguments.max_iterations, "seed": arguments.seed, "progress": sys.stderr.isatty()}

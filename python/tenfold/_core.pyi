@@ -138,3 +138,36 @@ def tubal_compress(a: Tensor, options: TruncationOptions, context: Context, /) -
 def tubal_complete(
     a: Tensor, rank: int | None, max_iterations: int, seed: int, context: Context, /
 ) -> tuple[Compressed, list[float], float, bool, list[int], list[int]]: ...
+
+class SparseModel:
+    mean: float
+    shape: list[int]
+    def __init__(
+        self,
+        mean: float,
+        biases: Sequence[Tensor],
+        factors: Sequence[Tensor],
+        cores: Sequence[Tensor],
+        context: Context,
+        /,
+    ) -> None: ...
+    def arrays(self) -> tuple[list[Tensor], list[Tensor], list[Tensor]]: ...
+    def predict(self, coords: RawTensor, context: Context, /) -> Tensor: ...
+
+def sparse_fit(
+    coords: RawTensor,
+    values: Tensor,
+    shape: Sequence[int],
+    rank: int,
+    core_rank: int | None,
+    by_gradients: bool | None,
+    epochs: int | None,
+    step: float | None,
+    seed: int,
+    context: Context,
+    /,
+) -> tuple[SparseModel, bool, list[tuple[float, float, float]], int]: ...
+def parse_tns(
+    contents: bytes, index_base: int | None, order: int | None, context: Context, /
+) -> tuple[RawTensor, Tensor, list[int], int]: ...
+def format_tns(coords: RawTensor, values: Tensor, shape: Sequence[int], index_base: int, /) -> bytes: ...

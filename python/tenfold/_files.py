@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeAlias
 
-from . import _core
+from . import _core, sparse
 from ._arrays import library_of
 from ._disk import Archive, ArchiveWriter, PathLike, UnreadableError, open_archive, replacing
 from .ht import HierarchicalTucker, tree_from_postfix
+from .sparse._saved import model_arrays, saved_model
 from .tt import TensorTrain, TTMatrix
 from .tubal import Completion, Compressed
 from .tucker import Tucker
 
 Model: TypeAlias = TensorTrain | TTMatrix | HierarchicalTucker | Tucker | Compressed
-Result: TypeAlias = Model | Completion
+Result: TypeAlias = Model | Completion | sparse.Model
 
 FORMATS: dict[type, str] = {
     TensorTrain: "tt",
@@ -22,9 +23,10 @@ FORMATS: dict[type, str] = {
     Tucker: "tucker",
     Compressed: "tubal",
     Completion: "tubal-completion",
+    sparse.Model: "sparse-tucker",
 }
 
-VERSION = 2
+VERSION = 3
 
 _REPORTED = ("history", "held_out_error", "converged", "undetermined_rows", "undetermined_columns")
 
@@ -43,6 +45,8 @@ def _stored_shape(result: Result) -> list[Any]:
 
 def arrays_of(result: Result) -> dict[str, Any]:
     name = format_of(result)
+    if isinstance(result, sparse.Model):
+        return {"tenfold_version": 3, "format": name, "shape": result.shape, **model_arrays(result)}
     if isinstance(result, Completion):
         observed = library_of(result.observed).to_numpy(result.observed)
         return (
@@ -51,7 +55,7 @@ def arrays_of(result: Result) -> dict[str, Any]:
             | {key: getattr(result, key) for key in _REPORTED}
         )
     arrays = {
-        "tenfold_version": 1 if name == "tt" else VERSION,  # the oldest that describes the file
+        "tenfold_version": 1 if name == "tt" else 2,  # the oldest that describes the file
         "format": name,
         "shape": _stored_shape(result),
         "error": result.error,
@@ -115,7 +119,7 @@ def load(path: PathLike) -> Any:
 
 
 def result_of(arrays: Archive) -> Result:
-    result = _model(arrays)
+    result = saved_model(arrays) if str(arrays["format"]) == "sparse-tucker" else _model(arrays)
     if _stored_shape(result) != arrays["shape"].tolist():
         raise ValueError(f"its cores have extents {_stored_shape(result)}, not {arrays['shape'].tolist()}")
     if not isinstance(result, Compressed) or str(arrays["format"]) == "tubal":

@@ -1,7 +1,9 @@
 """Pictures of results. Needs the `plot` extra."""
 
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
+from . import sparse
 from ._files import Model, format_of
 from .ht import HierarchicalTucker
 from .tubal import Compressed
@@ -16,22 +18,53 @@ def _places(result: Model) -> tuple[str, list[str]]:
     return noun, [str(first + place) for place in range(len(result.ranks))]
 
 
-def plot_ranks(result: Model, file: BinaryIO, image_format: str) -> None:
-    """Draws each rank, and the singular values there."""
+def _image_format(path: Path) -> str:
+    return path.suffix[1:].lower() or "png"
+
+
+def new_figure(path: Path) -> Any:
+    """A figure that can be saved in the format that the name gives."""
     try:
-        from matplotlib import colormaps
         from matplotlib.figure import Figure
-        from matplotlib.ticker import MaxNLocator
     except ImportError as error:
         raise RuntimeError("plots need matplotlib: pip install matplotlib") from error
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
+    if _image_format(path) not in figure.canvas.get_supported_filetypes():
+        raise ValueError(f"{path} does not name an image format, such as .png, .svg or .pdf")
+    return figure
+
+
+def plot_history(model: sparse.Model, file: BinaryIO, path: Path) -> None:
+    """Draws the learning curve."""
+    figure = new_figure(path)
+    axes = figure.subplots()
+    epochs = range(1, len(model.history) + 1)
+    axes.plot(epochs, [epoch.train_rmse for epoch in model.history], ".-", label="training entries")
+    axes.plot(epochs, [epoch.held_out_rmse for epoch in model.history], ".-", label="held-out entries")
+    axes.axvline(model.best_epoch, color="grey", linestyle=":", label="kept")
+    axes.set(
+        xlabel="epoch",
+        ylabel="RMSE",
+        title=f"rank {model.rank} by {model.method}: held-out RMSE {model.held_out_rmse:.4g}",
+    )
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend()
+    figure.savefig(file, format=_image_format(path), dpi=130)
+
+
+def plot_ranks(result: Model, file: BinaryIO, path: Path) -> None:
+    """Draws each rank, and the singular values there."""
+    figure = new_figure(path)
+    from matplotlib import colormaps
+    from matplotlib.ticker import MaxNLocator
+
     figure.suptitle(f"{format_of(result)}: error {result.error:.3g}, compression {result.compression:.4g}×")
     if isinstance(result, Compressed):
         axes = figure.subplots()
         axes.bar(range(len(result.ranks)), result.ranks)
         axes.set(xlabel="frequency", ylabel="rank")
-        figure.savefig(file, format=image_format, dpi=130)
+        figure.savefig(file, format=_image_format(path), dpi=130)
         return
     ranks, spectra = figure.subplots(1, 2, width_ratios=(2, 3))
     noun, names = _places(result)
@@ -48,4 +81,4 @@ def plot_ranks(result: Model, file: BinaryIO, image_format: str) -> None:
         spectra.legend()
     for axis in (ranks.xaxis, ranks.yaxis, spectra.xaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.savefig(file, format=image_format, dpi=130)
+    figure.savefig(file, format=_image_format(path), dpi=130)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import _commands
+from . import _commands, _sparse_commands
 from ._commands import Report
 
 
@@ -47,8 +47,26 @@ def _tree(text: str) -> Any:
         raise argparse.ArgumentTypeError(f"'{text}' is not a tree such as ((0,2),(1,3))") from None
 
 
+def _add_sparse_options(fit: argparse.ArgumentParser, predict: argparse.ArgumentParser) -> None:
+    fit.add_argument("--rank", type=int, default=16, help="the columns of each factor (default 16)")
+    fit.add_argument("--core-rank", type=int, help="the terms of the core; by default --rank")
+    fit.add_argument("--method", choices=["als", "sgd"], help="by default als, up to a core rank of 64")
+    fit.add_argument(
+        "--epochs", type=int, help="run exactly this many; by default, until held-out entries stop improving"
+    )
+    fit.add_argument("--step", type=float, help="the first step of sgd, as a share of Newton's")
+    fit.add_argument("--plot", type=Path, metavar="PNG", help="draw the learning curve into this image")
+    predict.add_argument("output", type=Path, nargs="?", help="the .tns or .csv file to write the predictions to")
+    for sub in (fit, predict):
+        sub.add_argument("--index-base", type=int, choices=[0, 1], help="the first index of a .tns file")
+        sub.add_argument("--value", metavar="NAME", help="a table's column of values; by default the last")
+        sub.add_argument("--modes", metavar="A,B", type=lambda names: names.split(","), help="its columns of labels")
+        sub.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="its decimal mark, if that is unclear")
+        sub.add_argument("--encoding", default="utf-8-sig", help="its encoding, if not UTF-8")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="tenfold", description="Compress arrays into low-rank tensors, within a stated error.")
+    parser = _Parser(prog="tenfold", description="Compress, complete and permute arrays, and fit sparse tensors.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[[argparse.Namespace], Report], summary: str, **files: str) -> argparse.ArgumentParser:
@@ -72,6 +90,14 @@ def _parser() -> argparse.ArgumentParser:
     info = command(_commands.info, "describe a compressed file", input=saved)
     complete = command(_commands.complete, "fill in the entries that are NaN", input=array, output="the .npy to write")
     permute = command(_commands.permute, "reorder the modes of an array", input=array, output="the .npy to write")
+    entries = "a .tns, .csv or .tsv file, which may end in .gz"
+    fit = command(_sparse_commands.fit, "fit a model to sparse entries", input=entries, output="the .npz to write")
+    predict = command(
+        _sparse_commands.predict,
+        "predict entries, and score them if they have values",
+        model="a .npz file written by fit",
+        input=entries,
+    )
     demo = command(_commands.demo, "compress a built-in example and check its error")
 
     compress.add_argument("--tol", type=float, help="the largest relative Frobenius error, such as 1e-3")
@@ -88,17 +114,18 @@ def _parser() -> argparse.ArgumentParser:
     permute.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     for sub in (compress, complete, permute):
         sub.add_argument("--key", help="which array of a .npz or HDF5 file to read, if it has several")
-    for sub in (compress, complete):
+    _add_sparse_options(fit, predict)
+    for sub in (compress, complete, fit):
         sub.add_argument("--seed", type=int, default=0, help="the same seed, input and device give the same result")
     decompress.add_argument("--slice", type=_index, default=..., help="a part, in NumPy's notation, such as 3,:,10:20")
-    info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra into this image")
+    info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra, or the learning curve")
     demo.add_argument("--tol", type=float, default=1e-3, help="the largest relative error (default 1e-3)")
     demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None)
-    for sub in (compress, decompress, complete, demo):
+    for sub in (compress, decompress, complete, fit, predict, demo):
         sub.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
-    for sub in (compress, decompress, complete, permute, info):
+    for sub in (compress, decompress, complete, permute, fit, predict, info):
         sub.add_argument("--force", action="store_true", help="replace an existing output")
-    for sub in (compress, decompress, complete, permute, info, demo):
+    for sub in (compress, decompress, complete, permute, fit, predict, info, demo):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 

@@ -15,6 +15,10 @@
 
 namespace tenfold {
 
+namespace sparse {
+class Operations;
+}
+
 /// Swaps the rows and columns of a stack of matrices, of shape (stack, rows, columns).
 inline Tensor transposed(const Tensor& matrices) { return matrices.permuted({0, 2, 1}); }
 
@@ -125,6 +129,12 @@ class Backend {
   Device device() const { return device_; }
   Monitor& monitor() const { return monitor_; }
   virtual Traits traits() const = 0;
+
+  /// All the memory that this process could have on the device.
+  virtual Index capacity() const = 0;
+
+  /// They are valid as long as the back end is.
+  virtual std::unique_ptr<sparse::Operations> sparse_operations() = 0;
 
   /// Row-major and uninitialised.
   virtual RawTensor allocate_raw(const Shape& shape, Index element_size) = 0;

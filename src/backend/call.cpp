@@ -60,6 +60,13 @@ void Call::deliver_into(const RawTensor& result, const RawTensor& home) {
   home_backend_->upload(to_host(*backend_, result).reshaped({1, -1}), home.reshaped({1, -1}), {});
 }
 
+void Call::require_capacity(double bytes, const std::string& purpose) const {
+  for (const Backend* backend : {backend_.get(), home_backend_.get()}) {
+    if (backend == nullptr || bytes <= static_cast<double>(backend->capacity())) continue;
+    throw OutOfMemory(backend->device().name(), bytes < 0x1p63 ? static_cast<Index>(bytes) : INT64_MAX, purpose);
+  }
+}
+
 void Call::finish() {
   backend_->synchronize();
   if (home_backend_) home_backend_->synchronize();

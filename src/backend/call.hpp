@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -35,6 +36,9 @@ class Call {
 
   /// Writes a contiguous tensor that `resident` gave back to where it came from.
   void deliver_into(const RawTensor& result, const RawTensor& home);
+
+  /// Throws `OutOfMemory` if the working device or the caller's could never hold this much.
+  void require_capacity(double bytes, const std::string& purpose) const;
 
   /// Waits for the results and reports completion.
   void finish();

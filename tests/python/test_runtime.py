@@ -52,6 +52,17 @@ def test_results_come_back_as_they_came(library, rng, dtype, tmp_path):
     )
 
 
+def test_sparse_fits_stay_in_the_library(library, rng):
+    there, back = library
+    coords = rng.integers(20, size=(3000, 3), dtype=np.int32)
+    values = coords.prod(axis=1).astype(np.float32)
+    x = tenfold.sparse.SparseTensor(there(coords), there(values))
+    model = tenfold.sparse.fit(x, rank=4)
+    for result in (model.predict(x), *model.factors, *model.cores, *model.biases):
+        assert (type(result), result.device) == (type(x.values), x.values.device)
+    assert relative_error(back(model.predict(x.coords, device="cpu")), values) < 1e-3
+
+
 def test_arithmetic_and_contraction_stay_in_the_library(library, rng):
     there, back = library
     host = train_like(rng, (6, 7, 8), 3, "flat", np.float32)

@@ -9,6 +9,8 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(Monitor& monitor) : Backend(Device::cpu(), monitor) {}
 
+  Index capacity() const override;
+  std::unique_ptr<sparse::Operations> sparse_operations() override;
   RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   void synchronize() override {}
   void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) override;

@@ -1,8 +1,10 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "backend/copy_plan.hpp"
 #include "backend/cpu/cpu_backend.hpp"
@@ -61,6 +63,12 @@ bool needs_tiles(const CopyPlan& plan) {
 }
 
 }  // namespace
+
+Index CpuBackend::capacity() const {
+  const Index installed = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  Index limit = 0;  // of a container; the file says "max" if there is none
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(installed, limit) : installed;
+}
 
 RawTensor CpuBackend::allocate_raw(const Shape& shape, Index element_size) {
   const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);

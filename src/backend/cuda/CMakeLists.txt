@@ -9,7 +9,8 @@ add_library(tenfold_cuda MODULE
   kernels/add_parts.cu kernels/cholesky.cu kernels/contract_entries.cu kernels/contract_tiles.cu
   kernels/cores.cu kernels/elementwise.cu kernels/fourier.cu kernels/gauss_jordan.cu kernels/jacobi.cu
   kernels/cycles.cu kernels/tiles.cu kernels/observe.cu kernels/mix_rows.cu
-  kernels/product.cu kernels/projection.cu kernels/reduce.cu kernels/short_gram.cu kernels/sketch.cu)
+  kernels/product.cu kernels/projection.cu kernels/reduce.cu kernels/short_gram.cu kernels/sketch.cu
+  kernels/sparse_gradients.cu kernels/sparse_least_squares.cu kernels/sparse_operations.cu)
 target_link_libraries(tenfold_cuda PRIVATE tenfold tenfold_backend_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver)
 # Hopper's fastest products exist only in code built for it alone, so that takes the place of plain sm_90.
 set(architectures ${CMAKE_CUDA_ARCHITECTURES})
@@ -24,3 +25,10 @@ target_compile_options(tenfold_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++
 set_target_properties(tenfold_cuda PROPERTIES
   INSTALL_RPATH "$ORIGIN;$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib;${CUDAToolkit_LIBRARY_DIR}")
 install(TARGETS tenfold_cuda LIBRARY DESTINATION lib)
+
+if(TENFOLD_BENCH)
+  add_executable(bench_sparse ${PROJECT_SOURCE_DIR}/bench/sparse_ablation.cu)
+  target_link_libraries(bench_sparse PRIVATE tenfold tenfold_sparse_headers)
+  target_compile_options(bench_sparse PRIVATE -std=c++20 --expt-relaxed-constexpr)
+  set_target_properties(bench_sparse PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/kernels/sparse_operations.hpp"
 #include "backend/plugin.hpp"
 #include "core/text.hpp"
 
@@ -37,6 +38,10 @@ RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
     cudaFreeAsync(memory, nullptr);
   };
   return {data, element_size, shape, {}, device(), std::shared_ptr<void>(data, release)};
+}
+
+std::unique_ptr<sparse::Operations> CudaBackend::sparse_operations() {
+  return std::make_unique<kernels::SparseOperations>(queue_);
 }
 
 void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its work"); }

@@ -15,6 +15,8 @@ class CudaBackend final : public Backend {
   CudaBackend(Device device, void* stream, Monitor& monitor);
   ~CudaBackend() override;
 
+  Index capacity() const override { return gpu_.total_memory(); }
+  std::unique_ptr<sparse::Operations> sparse_operations() override;
   RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   void synchronize() override;
   void leave_running() override;

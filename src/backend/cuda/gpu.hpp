@@ -70,6 +70,7 @@ class Gpu {
 
   int multiprocessors() const { return multiprocessors_; }
   int shared_memory() const { return shared_memory_; }
+  Index total_memory() const { return static_cast<Index>(total_memory_); }
   bool splits_products() const { return splits_products_; }
 
   /// Stream-ordered, from a pool that keeps freed memory for the next call.

@@ -39,6 +39,15 @@ __device__ inline void mma(WideComplex (&c)[4], const WideComplex (&a)[4], const
   mma(c[0].im, c[1].im, c[2].im, c[3].im, a_im, {b[0].re, b[1].re});
 }
 
+/// Rounds to nearest, where the tensor cores would cut the digits off.
+__device__ inline unsigned to_tf32(float value) { return (__float_as_uint(value) + 0x1000U) & 0xffffe000U; }
+
+__device__ inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
 /// Each word holds two terms in half precision, so the sum runs over 16. It is rounded toward zero.
 __device__ inline void mma(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
