@@ -59,7 +59,11 @@ def _add_sparse_options(fit: argparse.ArgumentParser, predict: argparse.Argument
     predict.add_argument("output", type=Path, nargs="?", help="the .tns or .csv file to write the predictions to")
     for sub in (fit, predict):
         sub.add_argument("--index-base", type=int, choices=[0, 1], help="the first index of a .tns file")
-        sub.add_argument("--value", metavar="NAME", help="a table's column of values; by default the last")
+        sub.add_argument(
+            "--value",
+            metavar="NAME",
+            help="a table's column of values; by default rating, value, count, score or the last",
+        )
         sub.add_argument("--modes", metavar="A,B", type=lambda names: names.split(","), help="its columns of labels")
         sub.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="its decimal mark, if that is unclear")
         sub.add_argument("--encoding", default="utf-8-sig", help="its encoding, if not UTF-8")

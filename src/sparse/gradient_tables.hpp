@@ -7,8 +7,8 @@
 
 namespace tenfold::sparse {
 
-/// The longest piece for a sweep of gradients, whose every batch should fill a GPU.
-inline Index descent_piece(Index entries) { return std::clamp<Index>(entries >> 18U, 32, 512); }
+/// The longest piece for a sweep of gradients, which needs many in every batch.
+inline Index descent_piece(Index entries) { return std::clamp<Index>(entries >> 12U, 32, 512); }
 
 /// Cleared gradients for each level of an index, as stacks of copies.
 struct GradientTables {

@@ -30,9 +30,9 @@ class LeastSquares final : public Optimizer {
       const RowProblem problem = estimate.problem(mode);
       const SmallMatrix& whitening = problem.basis.inverse;
       const SmallMatrix precision = whitening.transposed() * whitening;
-      const SmallMatrix pull = precision * problem.prior_mean.transposed();
-      const SmallMatrix prior(precision.rows(), precision.rows() + 2, [&](Index i, Index j) {
-        return estimate.noise() * (j < 2 ? -pull(i, j) : precision(i, j - 2));
+      const SmallMatrix pull = problem.prior_mean * precision;
+      const SmallMatrix prior(precision.rows() + 2, precision.rows(), [&](Index i, Index j) {
+        return estimate.noise() * (i < 2 ? -pull(i, j) : precision(i - 2, j));
       });
       const Tensor per_entry = problem.uncertainty.write(session_.call);
       const Tensor per_row = prior.write(session_.call);

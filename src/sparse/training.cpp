@@ -69,7 +69,8 @@ Trained train(Session& session, const Entries& entries, Optimizer& optimizer, Es
                             watched ? entries.deviation * std::sqrt(error) : NAN,
                             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
     least = std::min(least, error);
-    if (error <= 1.002 * least || !watched) {  // of equals the later is better, as the priors go on improving
+    // Of errors that differ by less than chance, the later is kept, as the priors go on improving.
+    if (error <= (1 + 0.5 / std::sqrt(entries.held + 1)) * least || !watched) {
       kept_error = error;
       best.estimate = estimate;
       best.best_epoch = epoch + 1;

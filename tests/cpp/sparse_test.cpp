@@ -133,8 +133,8 @@ TEST_P(Sparse, SolvedRowsAreStationary) {
     const Index size = rank + 1;
     std::vector<double> prior(size * (size + 2));
     for (Index k = 0; k < size; ++k) {
-      prior[k * (size + 2) + 1] = -0.5;
-      prior[k * (size + 2) + 2 + k] = 1;
+      prior[size + k] = -0.5;
+      prior[(2 + k) * size + k] = 1;
     }
     const Tensor per_row = problem.session.call.write(prior);
     const Tensor per_entry = problem.session.call.zeros({size, size}, DType::float64);

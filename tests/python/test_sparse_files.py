@@ -145,6 +145,7 @@ def test_written_files_read_back(tmp_path_factory, values, name, spare):
         ("user;film;rating\n007;Amélie, 2;1.234,5\n7;=1+1;0\n", {}),
         ("sep=|\nuser|film|rating\n007|Amélie, 2|1234,5\n7|=1+1|0\n", {}),
         ("user\tfilm\trating\r007\tAmélie, 2\t1.2345E+03\r7\t=1+1\t0\r".encode("utf-16"), {"encoding": "utf-16"}),
+        ('rating,,user,film\n1234.5,,007,"Amélie, 2"\n0,,7,=1+1\n', {}),
         (',rating,film,user\n0,1234.5,"Amélie, 2",007\n1,0,=1+1,7\n', {"modes": ["user", "film"]}),
     ],
 )
@@ -170,7 +171,7 @@ def test_tables_as_spreadsheets_save_them(read, contents, options):
         ('u,f,r\n"a,b,1\n', "quotes"),
         ("u,u,r\na,b,1\n", "'u' must name one column"),
         (",u,f,r\n0,a,b,1\n", "a column has no name"),
-        ("user,film,rating,time\na,b,1,2\n", "'rating' or in 'time'"),
+        ("user,film,rating,count\na,b,1,2\n", "--value"),
         ("u,f,r\né,b,1\n".encode("cp1252"), "encoding="),
     ],
 )

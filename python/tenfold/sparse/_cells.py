@@ -3,6 +3,7 @@
 import math
 import re
 from array import array
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,6 +35,7 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _CONVERTED.fullmatch(cell[1:]) else cell.strip()
 
 
+@lru_cache(1 << 12)
 def _number(cell: str, mark: str) -> float:
     """NaN unless the cell is a finite number with this decimal mark."""
     if not _NUMBER[mark].fullmatch(cell):

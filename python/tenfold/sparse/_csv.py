@@ -53,14 +53,14 @@ def _choose_columns(
         value = dialect.value or (like.value if like.value in header else None)
         modes = list(dialect.modes or like.modes)
     else:
-        others = [name for name in header if name not in (dialect.modes or ())]
-        value = dialect.value or (others or header)[-1]
-        modes = list(dialect.modes or (name for name in header if name != value))
-        likelier = [name for name in others[:-1] if name.lower() in _VALUE_NAMES and value.lower() not in _VALUE_NAMES]
-        if dialect.value is None and likelier:
-            raise ValueError(f"the values may be in '{likelier[0]}' or in '{value}'; choose with value= (--value)")
-    if "" in modes:
-        raise ValueError(f"line {line}: a column has no name; name it, or list the modes with modes= (--modes)")
+        others = [name for name in header if name and name not in (dialect.modes or ())]
+        likely = [name for name in others if name.lower() in _VALUE_NAMES]
+        if dialect.value is None and len(likely) > 1:
+            raise ValueError(f"the values may be in any of {likely}; choose with value= (--value)")
+        value = dialect.value or (likely or others or header)[-1]
+        modes = list(dialect.modes or (name for name in others if name != value))
+    if not modes:
+        raise ValueError(f"line {line}: there must be a column of labels beside the values, got {header}")
     for name in [*modes, *filter(None, [value])]:
         if header.count(name) != 1 or [*modes, value].count(name) != 1:
             raise ValueError(f"line {line}: '{name}' must name one column and be used once; the columns are {header}")
@@ -77,6 +77,8 @@ def _read_table(lines: Iterator[str], dialect: Dialect, like: Labels | None) -> 
     places = [header.index(name) for name in modes]
     value_place = None if value is None else header.index(value)
 
+    unnamed = [] if like or dialect.modes else [place for place, name in enumerate(header) if not name]
+
     # Each distinct cell is looked at once.
     labels: list[dict[str, int]] = [{} for _ in modes]
     cells: list[dict[str, int]] = [{} for _ in modes]
@@ -84,11 +86,15 @@ def _read_table(lines: Iterator[str], dialect: Dialect, like: Labels | None) -> 
     for line, row in rows:
         if len(row) != len(header) and (len(row) < len(header) or "".join(row[len(header) :]).strip()):
             raise ValueError(f"line {line}: it has {len(row)} fields, and the header has {len(header)}")
+        if unnamed and any(row[place].strip() for place in unnamed):
+            raise ValueError(f"line {line}: a column has no name; name it, or list the modes with modes= (--modes)")
         for place, known, of_mode in zip(places, cells, labels, strict=True):
             index = known.get(row[place])
             if index is None:
                 if not (label := from_text(row[place])):
-                    raise ValueError(f"line {line}: its '{header[place]}' is empty")
+                    raise ValueError(
+                        f"line {line}: its '{header[place]}' is empty; fill it, or list the modes with modes= (--modes)"
+                    )
                 index = known[row[place]] = of_mode.setdefault(label, len(of_mode))
             coords.append(index)
         if value_place is not None:

@@ -65,7 +65,7 @@ template <typename Begin, typename Entry, typename End>
         for (int i = 0; i < 8; ++i) sums[i] += reinterpret_cast<const float*>(z + down)[i] * z[across];
       }
       for (int i = 0; i < std::min(8, rank - 8 * down); ++i) {
-        double* line = system + (1 + 8 * down + i) * (rank + 2) + 1 + 8 * across;
+        double* line = system + (1 + 8 * down + i) * system_width(rank) + 1 + 8 * across;
         for (int j = 0; j < std::min(8, rank - 8 * across); ++j) line[j] += sums[i][j];
       }
     }
@@ -106,7 +106,7 @@ TENFOLD_VECTORISED double gather_system(const Sweep& sweep, const Piece& piece, 
   system[rank + 1] = residuals;
   for (int r = 0; r < rank; ++r) {
     system[1 + r] = sums[r / 8][r % 8];
-    system[(1 + r) * (rank + 2) + rank + 1] = weighted[r / 8][r % 8];
+    system[(1 + r) * system_width(rank) + rank + 1] = weighted[r / 8][r % 8];
   }
   return squares;
 }
@@ -214,8 +214,12 @@ void SparseOperations::add_gradients(const Sweep& sweep, const Gradients& gradie
   const auto work = static_cast<double>(sweep.entry_count * sweep.tables.rank) / batches;
   parallel_for(backend_.monitor(), threads, work, [&](Index thread) {
     const Tables own = gradients.copy(thread, sweep.fibres.order);
-    for (Index number = batch + thread * batches; number < sweep.piece_count; number += Index{threads} * batches) {
-      sweep.residual_norms[number] = static_cast<float>(std::sqrt(add_piece(sweep, sweep.pieces[number], own)));
+    // Threads take runs of pieces, so that they seldom meet in a heavy slice.
+    const Index run = Index{16} * batches;
+    for (Index first = batch + thread * run; first < sweep.piece_count; first += threads * run) {
+      for (Index number = first; number < std::min(first + run, sweep.piece_count); number += batches) {
+        sweep.residual_norms[number] = static_cast<float>(std::sqrt(add_piece(sweep, sweep.pieces[number], own)));
+      }
     }
   });
 }

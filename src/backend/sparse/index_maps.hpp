@@ -2,6 +2,7 @@
 
 // The steps that turn a caller's entries into an index. Each is called once for each of a range of numbers.
 
+#include <atomic>
 #include <cstring>
 
 #include "backend/sparse/layout.hpp"
@@ -58,14 +59,24 @@ struct Survey {
     for (int mode = 0; mode < coords.order; ++mode) {
       const Index index = coords(entry, mode);
       if (index < 0 || index > last[mode]) return 1;
-      if (seen[mode] != nullptr && seen[mode][index] == 0) seen[mode][index] = 1;
+      if (seen[mode] != nullptr) raise(seen[mode][index]);
     }
     return 0;
   }
 
+  /// Threads may race, but all write 1.
+  TENFOLD_HOST_DEVICE static void raise(int& flag) {
+#ifdef __CUDA_ARCH__
+    if (flag == 0) flag = 1;
+#else
+    if (std::atomic_ref(flag).load(std::memory_order_relaxed) == 0)
+      std::atomic_ref(flag).store(1, std::memory_order_relaxed);
+#endif
+  }
+
   Coordinates coords;
   Index last[max_order] = {};
-  volatile int* seen[max_order] = {};
+  int* seen[max_order] = {};
 };
 
 /// Writes a record of rows and a float for each entry. One random entry of each of the first `held` runs of `run`

@@ -6,15 +6,22 @@ namespace tenfold::sparse {
 
 /// The quadratic penalty on a row's K unknowns x, for a slice of n entries. All are row-major.
 struct Penalty {
-  /// K × K. The penalty has n xᵀ W x.
+  /// K × K, symmetric. The penalty has n xᵀ W x.
   const double* per_entry;
 
-  /// K × (2 + K). Its product with the row, from the covariates on, is the prior's gradient. So its last K columns are
-  /// the prior's curvature.
+  /// (2 + K) × K. The row, from the covariates on, times this is the prior's gradient. So the last K rows are the
+  /// prior's curvature.
   const double* prior;
 };
 
-TENFOLD_HOST_DEVICE constexpr int system_size(int rank) { return (rank + 1) * (rank + 2); }
+/// A system has K lines of K + 1 numbers, padded so that they start in different banks of shared memory.
+TENFOLD_HOST_DEVICE constexpr int system_width(int rank) { return (rank + 2) | 1; }
+TENFOLD_HOST_DEVICE constexpr int system_size(int rank) { return (rank + 1) * system_width(rank); }
+
+TENFOLD_HOST_DEVICE inline void subtract_multiple(double* __restrict__ line, const double* __restrict__ top,
+                                                  double factor, int begin, int end) {
+  for (int j = begin; j < end; ++j) line[j] -= factor * top[j];
+}
 
 /// Moves a row to the minimum of its penalised squares. With features z = (1, the product of the other modes' rows)
 /// and residuals e, `system` holds [Σ z zᵀ, Σ z e], and is destroyed. `Lanes` threads share the work.
@@ -25,16 +32,16 @@ TENFOLD_HOST_DEVICE void solve_row(double* system, float* row, int rank, const P
                                    const Barrier& barrier) {
   constexpr double damping = 1e-4;  // more than that rounding, so that the system stays definite
   const int size = rank + 1;
-  const auto line = [&](int i) { return system + i * (size + 1); };
+  const auto line = [&](int i) { return system + i * system_width(rank); };
   const double count = system[0];
   barrier();
   for (int i = lane; i < size; i += Lanes) {
-    const double* prior = penalty.prior + i * (size + 2);
+    const double* prior = penalty.prior + i;
     double* sums = line(i);
-    double pull = prior[0] * row[Column::popularity] + prior[1];
+    double pull = prior[0] * row[Column::popularity] + prior[size];
     sums[i] *= 1 + damping;
     for (int j = 0; j < size; ++j) {
-      const double curvature = count * penalty.per_entry[i * size + j] + prior[2 + j];
+      const double curvature = count * penalty.per_entry[j * size + i] + prior[(2 + j) * size];
       sums[j] += curvature;
       pull += curvature * row[Column::bias + j];
     }
@@ -44,11 +51,9 @@ TENFOLD_HOST_DEVICE void solve_row(double* system, float* row, int rank, const P
     barrier();
     const double* top = line(pivot);
     const double inverse = top[pivot] > 0 ? 1 / top[pivot] : 0;
-    for (int i = pivot + 1; i < size; ++i) {
-      const double factor = top[i] * inverse;
-      double* sums = line(i);
-      for (int j = i + lane; j <= size; j += Lanes) sums[j] -= factor * top[j];
-    }
+    // Only the upper triangle is needed, but lanes are fastest in step.
+    for (int i = pivot + 1 + lane; i < size; i += Lanes)
+      subtract_multiple(line(i), top, top[i] * inverse, Lanes == 1 ? i : pivot + 1, size + 1);
   }
   for (int pivot = size - 1; pivot >= 0; --pivot) {
     barrier();

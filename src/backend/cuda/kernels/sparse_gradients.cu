@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(64)
 
 /// A power of two. Additions to one address take turns, so short modes are spread over many.
 int SparseOperations::gradient_copies(Index rows, int /*rank*/, Index entries) const {
-  const Index most = getenv("TF_COPIES") ? atoi(getenv("TF_COPIES")) : 65536;
+  const Index most = 65536;
   return static_cast<int>(
       std::bit_floor<std::uint64_t>(std::clamp<Index>(std::min(most, entries / 256) / rows, 1, 1024)));
 }

@@ -62,7 +62,7 @@ struct NormalEquations {
       for (int i = 0; i < 4; ++i) {
         const int row = 16 * down + 2 * g + i / 2;
         if (row >= rank) continue;
-        double* line = system + (1 + row) * (rank + 2);
+        double* line = system + (1 + row) * system_width(rank);
         if (t == 0) (i % 2 == 0 ? system[1 + row] : line[rank + 1]) = sums[down][i];
 #pragma unroll
         for (int across = down; across < Tiles; ++across) {
