@@ -7,7 +7,7 @@ from functools import partial
 
 import tenfold
 import torch
-from measure import measure
+from measure import extra_memory, measure
 
 Case = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
 
@@ -74,7 +74,7 @@ def time_case(case: Case, device: str) -> list[float]:
 
 def compare_all(device: str, suite: str) -> None:
     print(f"{'':<58}    copy    peer  permute  (copies)  in place  (copies)")
-    rows = []
+    rows, scratch = [], 0
 
     def show(name: str, times: list[float]) -> None:
         copy, peer, out, inside = times
@@ -86,4 +86,9 @@ def compare_all(device: str, suite: str) -> None:
     for shape, axes, dtype in cases_for(device, suite):
         rows.append(time_case((shape, axes, dtype), device))
         show(f"{dtype.itemsize:2} B {'x'.join(map(str, shape))} {','.join(map(str, axes))}", rows[-1])
+        if device == "cuda":
+            x = torch.empty(shape, dtype=dtype, device=device)
+            scratch = max(scratch, extra_memory(partial(tenfold.permute_inplace, x, axes)))
+    if device == "cuda":
+        print(f"Most scratch memory, as the driver lends it: {scratch >> 20} MiB")
     show("Geometric mean", [statistics.geometric_mean(column) for column in zip(*rows, strict=True)])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import measure, row
+from measure import extra_memory, measure, row
 from tenfold import sparse
 
 NOISE = 0.5
@@ -77,6 +77,10 @@ def time_fits(x: sparse.SparseTensor, test: sparse.SparseTensor, peers: str) -> 
         reached = next((n for n, epoch in enumerate(model.history) if epoch.held_out_rmse < 1.1 * NOISE), None)
         remark = f"{len(model.history)} epochs, which take {1e3 * sum(epoch.seconds for epoch in model.history):.0f} ms"
         row(f"fit, {method}", milliseconds, rmse(model.predict(test), test), remark)
+        if x.values.is_cuda:
+            del model
+            used = extra_memory(partial(sparse.fit, x, method=method, epochs=1))
+            print(f"    memory: {used / len(x):.0f} bytes an entry")
         if reached is not None:
             milliseconds, model = measure(partial(sparse.fit, x, method=method, epochs=reached + 1), runs=2)
             row(f"  with epochs={reached + 1}", milliseconds, rmse(model.predict(test), test), "")

@@ -11,6 +11,9 @@
 namespace tenfold {
 namespace {
 
+/// Longer runs would gain nothing, and their tables would crowd the buffers out.
+constexpr Index longest_run = 4096;
+
 using Modes = std::span<const CopyMode>;
 using Stride = Index CopyMode::*;
 
@@ -39,7 +42,7 @@ void cover(Shape& box, Modes modes, const Chain& chain, Index length, Index want
     const Index extent = modes[mode].extent;
     auto piece = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(wanted)));
     // Few tiles are evened out, so that the last is not nearly empty.
-    if (const Index pieces = std::max<Index>(1, (extent + piece * 3 / 4) / piece); pieces < few) {
+    if (const Index pieces = 4 * extent <= 5 * piece ? 1 : ceil_div(extent, piece); pieces < few) {
       piece = std::min(extent, round_up(ceil_div(extent, pieces), std::min<Index>(piece, 8)));
     }
     box[mode] = std::max(box[mode], piece);
@@ -60,7 +63,7 @@ Shape choose_box(Modes modes, const Chain& source, const Chain& target, Index mo
   };
   most = std::min(most, 512 * std::min(source.run, target.run));  // which bounds the tables of rows
   Index read = 1;
-  while (read < most && element_count(box_for(2 * read, 2 * read)) <= most) read *= 2;
+  while (read < longest_run && element_count(box_for(2 * read, 2 * read)) <= most) read *= 2;
   Shape longer = box_for(read, 2 * read);
   return overlap != Overlap::mirrored && element_count(longer) <= most ? longer : box_for(read, read);
 }

@@ -19,7 +19,6 @@ namespace {
 
 // Costs are in copies of the tensor, as measured on a GPU. A CPU ranks the chains in much the same way.
 constexpr double slab_cost = 1.3;
-constexpr double slide_cost = 1.25;
 
 /// Splits a mode of the simplified reordering so that its inner part has `length` indices.
 struct Cut {
@@ -33,14 +32,14 @@ struct Problem {
   Plan plan;
 };
 
+/// Of moving long runs that start at multiples of this many bytes.
+double word_cost(Index bytes) { return bytes % 16 == 0 ? 1.15 : bytes % 4 == 0 ? 1.35 : bytes % 2 == 0 ? 1.7 : 2.2; }
+
 double vector_cost(Index vector_bytes, Index tensor_bytes, Index work_bytes) {
   if (tensor_bytes / vector_bytes > CyclePlan::most_vectors) return HUGE_VAL;
   const Index flags = CyclePlan::least_scratch(tensor_bytes / vector_bytes);
   const double overdraft = std::max(0.0, static_cast<double>(2 * flags) / static_cast<double>(work_bytes) - 1);
-  return (vector_bytes % 16 == 0  ? 1.15
-          : vector_bytes % 4 == 0 ? 1.35
-                                  : 2) +
-         220 / static_cast<double>(vector_bytes) + 100 * overdraft;
+  return word_cost(vector_bytes) + 220 / static_cast<double>(vector_bytes) + 100 * overdraft;
 }
 
 /// The cut that gives vectors of about `wanted` bytes at the end of this order of modes. It prefers a divisor, and
@@ -58,9 +57,7 @@ std::optional<Cut> cut_for(const Reordering& whole, const Shape& order, Index wa
   for (Index distance = 0; distance <= middle && least > 0.01; ++distance) {
     for (const Index length : {middle + distance, middle - distance / 2}) {
       const double share = static_cast<double>(extent % length) * slice_share;
-      const double penalty = (share > 0 ? 2 + share : 0) + (length * inner % 16 == 0  ? 0
-                                                            : length * inner % 4 == 0 ? 0.1
-                                                                                      : 0.8);
+      const double penalty = (share > 0 ? 2 + share : 0) + word_cost(length * inner) - word_cost(16);
       if (length < 2 || length >= extent || share > 0.25 || penalty >= least) continue;
       best = {*mode, length};
       least = penalty;
@@ -71,7 +68,7 @@ std::optional<Cut> cut_for(const Reordering& whole, const Shape& order, Index wa
 
 std::vector<std::optional<Cut>> cuts_for(const Reordering& whole, const Shape& order, Index scratch_bytes) {
   std::vector<std::optional<Cut>> cuts{std::nullopt};
-  for (const Index wanted : {4096, 1024, 256}) {
+  for (Index wanted = 256; wanted <= 16384 && wanted * wanted <= whole.bytes(); wanted *= 4) {
     if (const auto cut = cut_for(whole, order, wanted, scratch_bytes)) cuts.push_back(cut);
   }
   return cuts;
@@ -86,7 +83,7 @@ Problem after_cuts(const Reordering& whole, std::vector<Cut> cuts, Index scratch
     if (whole.extents[mode] % length == 0) continue;
     problem.plan.peels.push_back({mode, whole.extents[mode] % length});
     problem.plan.work_bytes -= before - problem.reordering.bytes();
-    problem.plan.cost += 0.05 + (mode == 0 ? 0 : slide_cost) + (mode == whole.axes[0] ? 0 : slide_cost);
+    problem.plan.cost += 0.05 + word_cost(whole.unit) * ((mode == 0 ? 0 : 1) + (mode == whole.axes[0] ? 0 : 1));
   }
   return problem;
 }
@@ -151,14 +148,7 @@ void improve(Plan& best, const Problem& problem, const Limits& limits) {
   }
 }
 
-}  // namespace
-
-Index scratch_allowance(Index tensor_bytes) {
-  return std::max({tensor_bytes / 200, std::min(tensor_bytes / 50, Index{8} << 20U), Index{1} << 20U}) / 256 * 256;
-}
-
-Plan plan_in_place(const Reordering& reordering, const Limits& limits) {
-  if (reordering.order() == 0) return {};
+Plan cheapest(const Reordering& reordering, const Limits& limits) {
   const Index scratch = limits.scratch_bytes;
   if (reordering.is_mirroring()) return {{}, {{Pass::Kind::mirror, reordering}}, scratch, 1};
   Plan best{
@@ -177,11 +167,25 @@ Plan plan_in_place(const Reordering& reordering, const Limits& limits) {
       }
     }
   }
-  for (const auto& [kind, step] : best.passes) {
-    if (kind != Pass::Kind::vectors) continue;
-    best.work_bytes = std::max(best.work_bytes, CyclePlan::least_scratch(element_count(step.extents)) * 9 / 8);
-  }
   return best;
+}
+
+}  // namespace
+
+Index scratch_allowance(Index tensor_bytes) {
+  return std::max({tensor_bytes / 200, std::min(tensor_bytes / 50, Index{8} << 20U), Index{1} << 20U}) / 256 * 256;
+}
+
+Plan plan_in_place(const Reordering& reordering, const Limits& limits) {
+  if (reordering.order() == 0) return {};
+  Plan plan = cheapest(reordering, limits);
+  const Index allowed = plan.work_bytes;
+  if (limits.on_chip_bytes > 0) plan.work_bytes = 16;  // tiles then need only a counter
+  for (const auto& [kind, step] : plan.passes) {
+    if (kind != Pass::Kind::vectors) continue;
+    plan.work_bytes = std::max({plan.work_bytes, allowed, CyclePlan::least_scratch(element_count(step.extents))});
+  }
+  return plan;
 }
 
 }  // namespace tenfold::permutation

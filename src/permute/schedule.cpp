@@ -1,7 +1,8 @@
 #include "permute/schedule.hpp"
 
 #include <algorithm>
-#include <ranges>
+
+#include "tenfold/error.hpp"
 
 namespace tenfold::permutation {
 namespace {
@@ -17,7 +18,9 @@ Shape with_bytes(Shape axes) {
 Schedule::Schedule(Call& call, const RawTensor& memory, const Reordering& reordering, const Limits& limits)
     : call_(call), memory_(memory) {
   const Reordering whole = reordering.simplified();
-  for (Limits tried = limits; !try_lay_out(whole, plan_in_place(whole, tried));) tried.packing *= 0.75;
+  for (Limits tried = limits; !try_lay_out(whole, plan_in_place(whole, tried)); tried.packing *= 0.75) {
+    if (tried.packing < 1e-9) throw DeviceError("permute_inplace: the device cannot hold a tile");
+  }
 }
 
 RawTensor Schedule::view(Shape extents, Index unit) const {
@@ -70,7 +73,7 @@ bool Schedule::try_lay_out(Reordering whole, const Plan& plan) {
 
 void Schedule::run() const {
   // A GPU loads a kernel at its first launch, which can run out of memory. Those of tiles were loaded to be sized.
-  for (const auto& step : steps_ | std::views::drop(1)) {
+  for (const auto& step : steps_) {
     if (const auto* cycles = std::get_if<CyclePlan>(&step)) call_->prepare(*cycles);
   }
   for (const auto& step : steps_) {

@@ -80,15 +80,12 @@ class GradientDescent final : public Optimizer {
  public:
   GradientDescent(Session& session, const Entries& entries, int core_rank, std::optional<double> step)
       : session_(session),
-        entries_(entries),
         index_(session, entries, entries.longest_first()[0], {descent_piece(entries.count())}),
         gradients_(session, entries, index_, core_rank),
         safe_step_(std::min(1.0, 3 / static_cast<double>(entries.order()))),
         step_(step.value_or(safe_step_)) {}
 
-  std::vector<int> slice_starts(Index mode) const override {
-    return mode == index_.modes()[0] ? index_.slice_starts() : Sorted(session_, entries_, {mode}).slice_starts;
-  }
+  std::vector<int> slice_starts(Index mode) const override { return gradients_.slice_starts[mode]; }
 
   Index pace() const override { return 3; }
 
@@ -116,7 +113,6 @@ class GradientDescent final : public Optimizer {
 
  private:
   Session& session_;
-  const Entries& entries_;
   FibreIndex index_;
   GradientTables gradients_;
   double safe_step_;

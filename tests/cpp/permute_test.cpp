@@ -109,7 +109,10 @@ TEST_P(Permutation, EveryKindOfChainIsExact) {
     const std::string name = text(reordering.extents, reordering.axes, reordering.unit);
     EXPECT_EQ(std::memcmp(call().deliver(permute(x, reordering.axes)).data(), expected.data(), bytes.size()), 0)
         << name;
-    Schedule(call(), x, reordering, {.scratch_bytes = 1 << 19, .on_chip_bytes = Index{1} << (12 + trial % 7)}).run();
+    Limits limits{1 << 19, call()->traits().on_chip_bytes};
+    limits.packing =
+        std::exp2(12 + trial % 7) / static_cast<double>(std::max(limits.scratch_bytes, limits.on_chip_bytes));
+    Schedule(call(), x, reordering, limits).run();
     call().deliver_into(x, host);
     EXPECT_TRUE(bytes == expected) << name;
   }

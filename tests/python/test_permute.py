@@ -148,6 +148,9 @@ def test_autograd_is_never_misled(device):
     tenfold.permute_inplace(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+    with torch.inference_mode():
+        untracked = torch.arange(6, device=device).view(2, 3).clone()
+        assert tenfold.permute_inplace(untracked).tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")

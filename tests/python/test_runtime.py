@@ -61,6 +61,7 @@ def test_sparse_fits_stay_in_the_library(library, rng):
     for result in (model.predict(x), *model.factors, *model.cores, *model.biases):
         assert (type(result), result.device) == (type(x.values), x.values.device)
     assert relative_error(back(model.predict(x.coords, device="cpu")), values) < 1e-3
+    assert relative_error(model.predict(coords.tolist()), values) < 1e-3
 
 
 def test_arithmetic_and_contraction_stay_in_the_library(library, rng):

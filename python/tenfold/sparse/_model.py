@@ -64,7 +64,7 @@ class Model:
     def __repr__(self) -> str:
         return f"Model(shape={self.shape}, rank={self.rank}, held_out_rmse={self.held_out_rmse:.4g})"
 
-    def coords_of(self, x: SparseTensor | Sequence[Sequence[str]]) -> Array:
+    def coords_of(self, x: SparseTensor | Array) -> Array:
         """The model's coordinates for a tensor's entries or rows of labels. An unknown label gets the extent."""
         if isinstance(x, SparseTensor) and (x.labels is None or x.labels == self.labels):
             return x.coords
@@ -87,14 +87,17 @@ class Model:
 
         Args:
             coords: Integers of shape (count, order), a `SparseTensor`, or rows of labels.
-            device: Where to compute; by default, where `coords` live.
+            device: Where to compute; by default, on a GPU if the model or `coords` live there.
         """
         if isinstance(coords, list | tuple):
             coords = np.array(coords) if coords else np.zeros((0, len(self.shape)), np.int64)
         if isinstance(coords, SparseTensor) or (isinstance(coords, np.ndarray) and coords.dtype.kind in "UOT"):
             coords = self.coords_of(coords)
         coords = coordinates("predict", coords)
-        library = library_of(coords)
+        library, own = library_of(coords), library_of(self.factors[0])
+        if library.stream(coords) is None and own.stream(self.factors[0]) is not None:  # the model is the larger
+            predicted = self.predict(own.beside(library.to_numpy(coords), self.factors[0]), device=device)
+            return library.beside(own.to_numpy(predicted), coords)
         where = plain_context(device, library.stream(coords))
         return library.receive(self._handle.predict(_core.RawTensor(library.lend(coords)), where))
 

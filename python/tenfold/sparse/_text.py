@@ -54,7 +54,7 @@ def read(
         path: The file.
         like: A model to read entries for. Its first index, or its columns, are used, and absent values are NaN.
         index_base: The first index of a .tns file. By default it is 0 if every mode has a 0, and 1 if none has.
-        value: The name of a table's column of values; by default the one named rating, value, count or score, or else the last.
+        value: The name of a table's column of values; by default "rating", "value", "count", "score" or the last.
         modes: The names of its columns of labels; by default, all the others.
         decimal: Its decimal mark, where the file leaves that unclear.
         encoding: Its encoding.

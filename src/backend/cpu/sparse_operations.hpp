@@ -14,7 +14,7 @@ class SparseOperations final : public sparse::Operations {
   void prefix_sums(const RawTensor& numbers) override;
   void sort(RawTensor& keys, RawTensor& numbers, int bits) override;
   void solve_rows(const sparse::Sweep& sweep, const sparse::Penalty& penalty) override;
-  int gradient_copies(Index rows, int rank, Index entries) const override;
+  int gradient_copies(Index table_bytes, Index entries, Index most_in_a_row) const override;
   void add_gradients(const sparse::Sweep& sweep, const sparse::Gradients& gradients, int batch, int batches) override;
 
  private:

@@ -203,9 +203,9 @@ void SparseOperations::solve_rows(const Sweep& sweep, const Penalty& penalty) {
   });
 }
 
-int SparseOperations::gradient_copies(Index rows, int rank, Index entries) const {
+int SparseOperations::gradient_copies(Index table_bytes, Index entries, Index /*most_in_a_row*/) const {
   const Index room = std::max(Index{256} << 20U, 8 * entries);
-  return static_cast<int>(std::clamp<Index>(room / (4 * rows * table_width(rank)), 1, thread_count()));
+  return static_cast<int>(std::clamp<Index>(room / table_bytes, 1, thread_count()));
 }
 
 /// Each thread has a copy of its own, except of the root, whose rows only heavy slices share.

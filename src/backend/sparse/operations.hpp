@@ -35,7 +35,7 @@ class Operations {
   virtual void solve_rows(const Sweep& sweep, const Penalty& penalty) = 0;
 
   /// How many copies of a level's gradients to keep, for a level below the root.
-  virtual int gradient_copies(Index rows, int rank, Index entries) const = 0;
+  virtual int gradient_copies(Index table_bytes, Index entries, Index most_in_a_row) const = 0;
 
   /// Adds Σ z e to the gradients of all levels, over the pieces whose number is `batch` modulo `batches`.
   virtual void add_gradients(const Sweep& sweep, const Gradients& gradients, int batch, int batches) = 0;

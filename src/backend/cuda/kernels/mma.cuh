@@ -39,8 +39,8 @@ __device__ inline void mma(WideComplex (&c)[4], const WideComplex (&a)[4], const
   mma(c[0].im, c[1].im, c[2].im, c[3].im, a_im, {b[0].re, b[1].re});
 }
 
-/// Rounds to nearest, where the tensor cores would cut the digits off.
-__device__ inline unsigned to_tf32(float value) { return (__float_as_uint(value) + 0x1000U) & 0xffffe000U; }
+/// The tensor cores cut off the low 13 bits, so adding half of that first rounds to nearest.
+__device__ inline unsigned to_tf32(float value) { return __float_as_uint(value) + 0x1000U; }
 
 __device__ inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"

@@ -47,14 +47,14 @@ __global__ void __launch_bounds__(64)
   float squares = 0;
   for (Index first = piece.begin; first < piece.end; first += 32) {
     const LaneEntry entry(sweep, piece, first);
-    float target = entry.value - root_bias - sweep.tables.row(leaf_level, entry.leaf)[Column::bias];
+    float target = entry.value - root_bias - sweep.tables.row(leaf_level, entry.leaf())[Column::bias];
     int own_indices[Middles] = {};
     for_middles([&](int i) {
-      own_indices[i] = entry.index(sweep.fibres, i + 1);
+      own_indices[i] = entry.middle(sweep.fibres, i + 1);
       target -= sweep.tables.row(i + 1, own_indices[i])[Column::bias];
     });
     const int team_start = threadIdx.x % 32 - member;
-    const unsigned counted = __ballot_sync(all_lanes, entry.counts) >> team_start;
+    const unsigned counted = __ballot_sync(all_lanes, entry.counts()) >> team_start;
     const int next_fibre = __shfl_down_sync(all_lanes, entry.fibre, 1);
     const unsigned ends = __ballot_sync(all_lanes, next_fibre != entry.fibre || member + 1 == team_size) >> team_start;
 
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(64)
     float own_residual = 0;
     unsigned fibre_counts = 0;
     for (int turn = 0; turn < team_size; ++turn) {
-      const int leaf_index = __shfl_sync(all_lanes, entry.leaf, turn, team_size);
+      const int leaf_index = __shfl_sync(all_lanes, entry.leaf(), turn, team_size);
       const float4 leaf = quad(leaf_level, leaf_index);
       int indices[Middles] = {};
       for_middles([&](int i) { indices[i] = __shfl_sync(all_lanes, own_indices[i], turn, team_size); });
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(64)
       }
       of_root = of_root + of_fibre;
     }
-    if (entry.counts) atomicAdd(gradient(leaf_level, entry.leaf) + Column::bias, own_residual);
+    if (entry.counts()) atomicAdd(gradient(leaf_level, entry.leaf()) + Column::bias, own_residual);
     residuals += own_residual;
     squares += own_residual * own_residual;
   }
@@ -117,11 +117,11 @@ __global__ void __launch_bounds__(64)
 
 }  // namespace
 
-/// A power of two. Additions to one address take turns, so short modes are spread over many.
-int SparseOperations::gradient_copies(Index rows, int /*rank*/, Index entries) const {
-  const Index most = 65536;
-  return static_cast<int>(
-      std::bit_floor<std::uint64_t>(std::clamp<Index>(std::min(most, entries / 256) / rows, 1, 1024)));
+/// A power of two. Additions to one address take turns, so copies divide the busiest row's time, and each costs its
+/// bytes.
+int SparseOperations::gradient_copies(Index table_bytes, Index /*entries*/, Index most_in_a_row) const {
+  const double best = std::sqrt(64 * static_cast<double>(most_in_a_row) / static_cast<double>(table_bytes));
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(best, 1.0, 1024.0))));
 }
 
 void SparseOperations::add_gradients(const Sweep& sweep, const Gradients& gradients, int batch, int batches) {

@@ -83,7 +83,7 @@ struct NormalEquations {
 };
 
 template <int Tiles>
-__global__ void __launch_bounds__(64)
+__global__ void __launch_bounds__(64, Tiles == 1 ? 12 : 1)
     solve_pieces(const __grid_constant__ Sweep sweep, Penalty penalty, float* shares) {
   extern __shared__ double systems[];
   const Index number = thread_index() / 32;
@@ -91,42 +91,57 @@ __global__ void __launch_bounds__(64)
   const Piece piece = sweep.pieces[number];
   const int lane = threadIdx.x % 32;
   const int rank = sweep.tables.rank;
-  const auto features = [&](const float* row, int tile) {
-    const int first = 16 * tile + 2 * (lane / 4);
-    return first < rank ? *reinterpret_cast<const float2*>(row + Column::cache + first) : float2{};
-  };
+  const unsigned row_bytes = table_width(rank) * sizeof(float);
   float* root = sweep.tables.row(0, piece.row);
   const float root_bias = root[Column::bias];
+  // Lanes beyond the rank read the first features, and weigh them by 0.
+  bool in_rank[Tiles];
+  int columns[Tiles];
   float2 own[Tiles];
 #pragma unroll
-  for (int tile = 0; tile < Tiles; ++tile) own[tile] = features(root, tile);
+  for (int tile = 0; tile < Tiles; ++tile) {
+    in_rank[tile] = 16 * tile + 2 * (lane / 4) < rank;
+    columns[tile] = Column::cache + (in_rank[tile] ? 16 * tile + 2 * (lane / 4) : 0);
+    own[tile] = *reinterpret_cast<const float2*>(root + columns[tile]);
+  }
 
   NormalEquations<Tiles> equations;
   int count = 0;
   float residuals = 0;
   float squares = 0;
+  LaneEntry next(sweep, piece, piece.begin);
   for (Index first = piece.begin; first < piece.end; first += 32) {
-    const LaneEntry entry(sweep, piece, first);
-    const unsigned counted = __ballot_sync(all_lanes, entry.counts);
+    const LaneEntry entry = next;
+    next = LaneEntry(sweep, piece, first + 32);
+    const unsigned counted = __ballot_sync(all_lanes, entry.counts());
     float2 z[8][Tiles];
 #pragma unroll
     for (int i = 0; i < 8 * Tiles; ++i) {
-      const float weight = (counted >> (4 * (i / Tiles) + lane % 4)) % 2 == 1 ? 1.0F : 0.0F;
+      const float weight = in_rank[i % Tiles] && (counted >> (4 * (i / Tiles) + lane % 4)) % 2 == 1 ? 1.0F : 0.0F;
       z[i / Tiles][i % Tiles] = make_float2(weight, weight);
     }
     float residual = entry.value - root_bias;
+    int coming = entry.leaf();
+#pragma unroll 1
     for (int level = sweep.fibres.order - 1; level > 0; --level) {
-      const int index = entry.index(sweep.fibres, level);
-      residual -= sweep.tables.row(level, index)[Column::bias];
+      const unsigned index = coming;
+      if (level > 1) coming = entry.middle(sweep.fibres, level - 1);
+      const auto at = [&](int column, unsigned row) {
+        return reinterpret_cast<const char*>(sweep.tables.of_level[level] + column) + std::size_t{row} * row_bytes;
+      };
+      const float bias = __ldg(reinterpret_cast<const float*>(at(Column::bias, index)));
+      unsigned rows[8];
 #pragma unroll
-      for (int j = 0; j < 8; ++j) {
-        const float* row = sweep.tables.row(level, __shfl_sync(all_lanes, index, 4 * j + lane % 4));
+      for (int j = 0; j < 8; ++j) rows[j] = __shfl_sync(all_lanes, index, 4 * j + lane % 4);
 #pragma unroll
-        for (int tile = 0; tile < Tiles; ++tile) {
-          const float2 factor = features(row, tile);
-          z[j][tile] = {z[j][tile].x * factor.x, z[j][tile].y * factor.y};
-        }
+      for (int tile = 0; tile < Tiles; ++tile) {
+        float2 factors[8];
+#pragma unroll
+        for (int j = 0; j < 8; ++j) factors[j] = __ldg(reinterpret_cast<const float2*>(at(columns[tile], rows[j])));
+#pragma unroll
+        for (int j = 0; j < 8; ++j) z[j][tile] = {z[j][tile].x * factors[j].x, z[j][tile].y * factors[j].y};
       }
+      residual -= bias;
     }
     float dots[8] = {};
 #pragma unroll
@@ -134,7 +149,7 @@ __global__ void __launch_bounds__(64)
       dots[i / Tiles] += z[i / Tiles][i % Tiles].x * own[i % Tiles].x + z[i / Tiles][i % Tiles].y * own[i % Tiles].y;
     }
     residual -= transposed_sums(dots);
-    if (!entry.counts) residual = 0;
+    if (!entry.counts()) residual = 0;
     count += __popc(counted);
     residuals += residual;
     squares += residual * residual;

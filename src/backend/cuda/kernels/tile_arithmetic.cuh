@@ -62,7 +62,7 @@ struct SplitProduct {
   static constexpr int resident = 2;
 
   static __device__ void split(float value, unsigned& high, unsigned& low) {
-    high = (__float_as_uint(value) + 0x1000U) & 0xffffe000U;
+    high = to_tf32(value) & 0xffffe000U;
     low = __float_as_uint(value - __uint_as_float(high));
   }
 
