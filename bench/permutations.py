@@ -73,22 +73,17 @@ def time_case(case: Case, device: str) -> list[float]:
 
 
 def compare_all(device: str, suite: str) -> None:
-    print(f"{'':<58}    copy    peer  permute  (copies)  in place  (copies)")
-    rows, scratch = [], 0
+    print(f"{'':<58}    copy    peer  permute  (copies)  in place  (copies)  scratch")
+    rows = []
 
-    def show(name: str, times: list[float]) -> None:
+    def show(name: str, times: list[float], remark: str = "") -> None:
         copy, peer, out, inside = times
-        print(
-            f"{name[:58]:<58}{copy:8.2f}{peer:8.2f}{out:9.2f}{out / copy:10.2f}{inside:10.2f}{inside / copy:10.2f}",
-            flush=True,
-        )
+        ours = f"{out:9.2f}{out / copy:10.2f}{inside:10.2f}{inside / copy:10.2f}"
+        print(f"{name[:58]:<58}{copy:8.2f}{peer:8.2f}{ours}{remark}", flush=True)
 
     for shape, axes, dtype in cases_for(device, suite):
         rows.append(time_case((shape, axes, dtype), device))
-        show(f"{dtype.itemsize:2} B {'x'.join(map(str, shape))} {','.join(map(str, axes))}", rows[-1])
-        if device == "cuda":
-            x = torch.empty(shape, dtype=dtype, device=device)
-            scratch = max(scratch, extra_memory(partial(tenfold.permute_inplace, x, axes)))
-    if device == "cuda":
-        print(f"Most scratch memory, as the driver lends it: {scratch >> 20} MiB")
+        x = torch.empty(shape, dtype=dtype, device=device)
+        scratch = f"{extra_memory(partial(tenfold.permute_inplace, x, axes)) / x.nbytes:9.2%}" if x.is_cuda else ""
+        show(f"{dtype.itemsize:2} B {'x'.join(map(str, shape))} {','.join(map(str, axes))}", rows[-1], scratch)
     show("Geometric mean", [statistics.geometric_mean(column) for column in zip(*rows, strict=True)])

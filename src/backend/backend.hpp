@@ -140,6 +140,9 @@ class Backend {
   virtual RawTensor allocate_raw(const Shape& shape, Index element_size) = 0;
   Tensor allocate(const Shape& shape, DType dtype) { return {allocate_raw(shape, size_of(dtype)), dtype}; }
 
+  /// Bytes that take as little of the device as it allows, which a pool would round up. Valid until the next such call.
+  virtual RawTensor allocate_tightly(Index bytes) { return allocate_raw({bytes}, 1); }
+
   /// Waits for all work, and throws if any of it failed.
   virtual void synchronize() = 0;
 

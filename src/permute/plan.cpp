@@ -81,8 +81,9 @@ Problem after_cuts(const Reordering& whole, std::vector<Cut> cuts, Index scratch
     const Index before = problem.reordering.bytes();
     problem.reordering = problem.reordering.split(mode, length);
     if (whole.extents[mode] % length == 0) continue;
-    problem.plan.peels.push_back({mode, whole.extents[mode] % length});
-    problem.plan.work_bytes -= before - problem.reordering.bytes();
+    problem.plan.peels.push_back(
+        {mode, whole.extents[mode] % length, round_up(before - problem.reordering.bytes(), 64)});
+    problem.plan.work_bytes -= problem.plan.peels.back().scratch_bytes;
     problem.plan.cost += 0.05 + word_cost(whole.unit) * ((mode == 0 ? 0 : 1) + (mode == whole.axes[0] ? 0 : 1));
   }
   return problem;
@@ -172,8 +173,16 @@ Plan cheapest(const Reordering& reordering, const Limits& limits) {
 
 }  // namespace
 
+Index Plan::scratch_bytes() const {
+  Index total = work_bytes;
+  for (const Peel& peel : peels) total += peel.scratch_bytes;
+  return total;
+}
+
 Index scratch_allowance(Index tensor_bytes) {
-  return std::max({tensor_bytes / 200, std::min(tensor_bytes / 50, Index{8} << 20U), Index{1} << 20U}) / 256 * 256;
+  constexpr Index page = Index{2} << 20U;  // the unit in which a GPU lends memory
+  const Index bytes = std::max({tensor_bytes / 200, std::min(tensor_bytes / 50, 4 * page), page / 2});
+  return bytes < page ? bytes : bytes / page * page;
 }
 
 Plan plan_in_place(const Reordering& reordering, const Limits& limits) {

@@ -24,6 +24,7 @@ struct Pass {
 struct Peel {
   Index mode;
   Index remainder;
+  Index scratch_bytes;
 };
 
 struct Limits {
@@ -38,6 +39,8 @@ struct Limits {
 };
 
 struct Plan {
+  Index scratch_bytes() const;
+
   /// In the modes of the simplified reordering, and undone in reverse order after the passes.
   std::vector<Peel> peels;
   std::vector<Pass> passes;

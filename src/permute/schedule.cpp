@@ -34,17 +34,18 @@ void Schedule::add_tiles(const RawTensor& from, const RawTensor& to, Overlap ove
 
 bool Schedule::try_lay_out(Reordering whole, const Plan& plan) {
   steps_.clear();
-  remainders_.clear();
   work_ = {};
-  work_ = call_->allocate_raw({plan.work_bytes}, 1);
+  work_ = call_->allocate_tightly(plan.scratch_bytes());
 
+  std::vector<RawTensor> remainders;
   std::vector<Reordering> unpeeled;
-  for (const auto [mode, remainder] : plan.peels) {
+  for (const auto [mode, remainder, bytes] : plan.peels) {
     const RawTensor all = view(whole.extents, whole.unit);
     unpeeled.push_back(whole);
     const Index kept = whole.extents[mode] -= remainder;
     const RawTensor last = all.sliced(mode, {kept, remainder});
-    add_tiles(last, remainders_.emplace_back(call_->allocate_raw(last.shape(), 1)), Overlap::none);
+    add_tiles(last, remainders.emplace_back(work_.restrided(last.shape(), {})), Overlap::none);
+    work_ = work_.sliced(0, {bytes, work_.size() - bytes});
     if (mode > 0) add_tiles(all.sliced(mode, {0, kept}), view(whole.extents, whole.unit), Overlap::earlier);
   }
   for (const auto& [kind, step] : plan.passes) {
@@ -62,7 +63,7 @@ bool Schedule::try_lay_out(Reordering whole, const Plan& plan) {
     whole = unpeeled[peel];
     const RawTensor all = view(whole.result_extents(), whole.unit);
     if (mode > 0) add_tiles(closed, all.sliced(mode, {0, closed.extent(mode)}), Overlap::later);
-    add_tiles(remainders_[peel].permuted(with_bytes(whole.axes)),
+    add_tiles(remainders[peel].permuted(with_bytes(whole.axes)),
               all.sliced(mode, {closed.extent(mode), plan.peels[peel].remainder}), Overlap::none);
   }
   return std::ranges::all_of(steps_, [&](const auto& step) {

@@ -25,8 +25,10 @@ class Schedule {
 
   Call& call_;
   RawTensor memory_;
+
+  /// What the remainders leave of the scratch memory. It keeps all of that alive.
   RawTensor work_;
-  std::vector<RawTensor> remainders_;
+
   std::vector<std::variant<TilePlan, CyclePlan>> steps_;
 };
 

@@ -88,9 +88,7 @@ TEST(Planner, KeepsScratchUnderItsLimits) {
     const Reordering reordering = random_reordering(generator, std::exp2(26.5 + trial % 12));
     if (reordering.bytes() < 64 << 20) continue;
     const Plan plan = plan_for(reordering, trial / 12 % 2 * (14 << 20));
-    Index scratch = plan.work_bytes;
-    if (!plan.passes.empty()) scratch += reordering.bytes() - plan.passes[0].reordering.bytes();
-    EXPECT_LE(scratch, reordering.bytes() / (reordering.bytes() < Index{2} << 30U ? 50 : 200))
+    EXPECT_LE(plan.scratch_bytes(), reordering.bytes() / (reordering.bytes() < Index{2} << 30U ? 50 : 200))
         << text(reordering.extents, reordering.axes, reordering.unit);
   }
 }

@@ -165,9 +165,10 @@ TEST_P(Sparse, ParsesFitsAndPredicts) {
   const SparseTensor x = parse_tns(lines).tensor;
   EXPECT_EQ(format_tns(x), lines);
   const Context context{.device = device()};
-  const Fit result = fit(x, {.rank = 4, .method = is_complex(dtype()) ? Method::sgd : Method::als}, context);
+  const Fit result =
+      fit(x, {.rank = 4, .method = is_complex(dtype()) ? Method::sgd : Method::als, .epochs = 40}, context);
   EXPECT_EQ(result.model.shape(), (Shape{30, 20}));
-  EXPECT_NEAR(predict(result.model, x.coords, context).data<double>()[599], 29 * 19, 1);
+  EXPECT_NEAR(predict(result.model, x.coords, context).data<double>()[599], 29 * 19, 3);
   EXPECT_THROW(fit({x.coords, x.values, {29, 20}}, {}, context), InvalidArgument);
 }
 

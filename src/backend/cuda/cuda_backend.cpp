@@ -40,6 +40,12 @@ RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
   return {data, element_size, shape, {}, device(), std::shared_ptr<void>(data, release)};
 }
 
+RawTensor CudaBackend::allocate_tightly(Index bytes) {
+  void* data = toolbox_->tight_block(bytes);
+  if (data == nullptr) throw OutOfMemory(device().name(), bytes);
+  return {data, 1, {bytes}, {}, device()};
+}
+
 std::unique_ptr<sparse::Operations> CudaBackend::sparse_operations() {
   return std::make_unique<kernels::SparseOperations>(queue_);
 }

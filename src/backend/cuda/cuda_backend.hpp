@@ -18,6 +18,7 @@ class CudaBackend final : public Backend {
   Index capacity() const override { return gpu_.total_memory(); }
   std::unique_ptr<sparse::Operations> sparse_operations() override;
   RawTensor allocate_raw(const Shape& shape, Index element_size) override;
+  RawTensor allocate_tightly(Index bytes) override;
   void synchronize() override;
   void leave_running() override;
   void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) override;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 
 #include "backend/cuda/kernels/kernels.hpp"
 #include "core/text.hpp"
@@ -42,6 +43,22 @@ cusolverDnHandle_t Toolbox::solver(cudaStream_t stream) {
   if (solver_ == nullptr) check(cusolverDnCreate(&solver_), "start");
   check(cusolverDnSetStream(solver_, stream), "take a stream");
   return solver_;
+}
+
+void* Toolbox::tight_block(Index bytes) {
+  if (bytes <= tight_bytes_) return tight_block_;
+  free_tight_block();
+  void* block = nullptr;
+  if (const cudaError_t status = cudaMalloc(&block, bytes); status != cudaErrorMemoryAllocation)
+    check(status, "allocate");
+  cudaGetLastError();
+  tight_bytes_ = block == nullptr ? 0 : bytes;
+  return tight_block_ = block;
+}
+
+void Toolbox::free_tight_block() {
+  tight_bytes_ = 0;
+  check(cudaFree(std::exchange(tight_block_, nullptr)), "release memory");
 }
 
 void Toolbox::mark_busy(cudaStream_t stream) {
@@ -97,6 +114,7 @@ void Gpu::release_workspaces() {
     for (const auto& toolbox : gpu->toolboxes_) {
       toolbox->follow_earlier_work(nullptr);
       toolbox->blocks().clear(nullptr);
+      toolbox->free_tight_block();
     }
     check(cudaDeviceSynchronize(), "finish its work");
     check(cudaMemPoolTrimTo(gpu->pool_, 0), "release memory");

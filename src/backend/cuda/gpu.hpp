@@ -42,6 +42,10 @@ class Toolbox {
   Staging& staging();
   BlockCache& blocks() { return blocks_; }
 
+  /// One block from outside the pool, which is kept for the next call. Null if the GPU has no room.
+  void* tight_block(Index bytes);
+  void free_tight_block();
+
   /// Notes that work on the stream still uses the toolbox, and orders the next call's stream after it.
   void mark_busy(cudaStream_t stream);
   void follow_earlier_work(cudaStream_t stream) const;
@@ -55,6 +59,8 @@ class Toolbox {
   cusolverDnHandle_t solver_ = nullptr;
   Staging staging_;
   BlockCache blocks_;
+  void* tight_block_ = nullptr;
+  Index tight_bytes_ = 0;
   void* mailbox_ = nullptr;
   cudaEvent_t last_use_ = nullptr;
 };
