@@ -59,7 +59,7 @@ def predict(arguments: Namespace) -> Report:
         labels = x.labels and replace(x.labels, value="predicted")
         with replacing(arguments.output, overwrite=arguments.force) as file:
             result = sparse.SparseTensor(x.coords, predicted, x.shape, labels=labels)
-            write_into(file, arguments.output, result, 1 if x.index_base is None else x.index_base)
+            write_into(file, arguments.output, result, x.index_base)
     errors = (predicted - x.values)[~np.isnan(x.values)]
     if not arguments.output and not len(errors):
         raise ValueError(f"{arguments.input} has no values to compare with, so name a file for the predictions")

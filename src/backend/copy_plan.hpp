@@ -11,8 +11,8 @@ namespace tenfold {
 constexpr int max_plan_modes = 48;
 
 struct CopyOffsets {
-  Index from = 0;
-  Index to = 0;
+  Index from;
+  Index to;
 };
 
 /// One mode of a copy, with its stride on each side.
@@ -29,7 +29,7 @@ struct CopyPlan {
 
   /// Where word number `index` lies, leaving out the modes before `first`.
   TENFOLD_HOST_DEVICE CopyOffsets offsets(Index index, int first = 0) const {
-    CopyOffsets result;
+    CopyOffsets result{};
     for (int mode = first; mode < order; ++mode) {
       const Index digit = mode + 1 < order ? modes[mode].extent.split(index) : index;
       result.from += digit * modes[mode].from;

@@ -71,13 +71,13 @@ struct TileSide {
 struct TilePlan {
   struct Tile {
     CopyOffsets origin;
-    Index mirror = 0;
+    Index mirror;
 
     /// Bit i is set if the tile is the last along mode i of `across`.
-    int edges = 0;
+    int edges;
 
     /// The same for the first.
-    int starts = 0;
+    int starts;
   };
 
   /// A mode that has several tiles. Its extent counts them, and its strides step from one to the next.
@@ -88,7 +88,7 @@ struct TilePlan {
   TilePlan(const CopyPlan& copy, Overlap overlap, const TileMemory& memory);
 
   TENFOLD_HOST_DEVICE Tile tile(Index number) const {
-    Tile result;
+    Tile result{};
     if (overlap == Overlap::later) number = count - 1 - number;
     TENFOLD_ROLLED
     for (int mode = 0; mode < across_count; ++mode) {

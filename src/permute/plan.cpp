@@ -50,7 +50,8 @@ std::optional<Cut> cut_for(const Reordering& whole, const Shape& order, Index wa
   for (; mode != order.rend() && inner * whole.extents[*mode] < 2 * wanted; ++mode) inner *= whole.extents[*mode];
   if (mode == order.rend() || 2 * inner > wanted) return std::nullopt;
   const Index extent = whole.extents[*mode];
-  const double slice_share = static_cast<double>(whole.bytes() / extent) / static_cast<double>(scratch_bytes);
+  const double slice_share =
+      static_cast<double>(whole.bytes()) / static_cast<double>(extent) / static_cast<double>(scratch_bytes);
   std::optional<Cut> best;
   double least = HUGE_VAL;
   const Index middle = wanted / inner;
@@ -66,12 +67,13 @@ std::optional<Cut> cut_for(const Reordering& whole, const Shape& order, Index wa
   return best;
 }
 
-std::vector<std::optional<Cut>> cuts_for(const Reordering& whole, const Shape& order, Index scratch_bytes) {
-  std::vector<std::optional<Cut>> cuts{std::nullopt};
+/// The choices at the end of one order of modes: no cut, or one.
+std::vector<std::vector<Cut>> cuts_for(const Reordering& whole, const Shape& order, Index scratch_bytes) {
+  std::vector<std::vector<Cut>> choices(1);
   for (Index wanted = 256; wanted <= 16384 && wanted * wanted <= whole.bytes(); wanted *= 4) {
-    if (const auto cut = cut_for(whole, order, wanted, scratch_bytes)) cuts.push_back(cut);
+    if (const auto cut = cut_for(whole, order, wanted, scratch_bytes)) choices.push_back({*cut});
   }
-  return cuts;
+  return choices;
 }
 
 Problem after_cuts(const Reordering& whole, std::vector<Cut> cuts, Index scratch_bytes) {
@@ -161,9 +163,8 @@ Plan cheapest(const Reordering& reordering, const Limits& limits) {
     const auto outputs = cuts_for(reordering, reordering.axes, scratch);
     for (const auto& in : cuts_for(reordering, input, scratch)) {
       for (const auto& out : outputs) {
-        std::vector<Cut> cuts;
-        if (in) cuts.push_back(*in);
-        if (out && !(in && in->mode == out->mode)) cuts.push_back(*out);
+        std::vector<Cut> cuts = in;
+        if (!out.empty() && (in.empty() || in[0].mode != out[0].mode)) cuts.push_back(out[0]);
         improve(best, after_cuts(reordering, cuts, scratch), limits);
       }
     }

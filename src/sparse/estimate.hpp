@@ -45,9 +45,9 @@ class Estimate {
 
   RowProblem problem(Index mode) const;
 
-  /// Follows a change to a table: cuts it to the rank, and renews its moments and, unless `exploring`, its prior.
-  /// Returns false if the table is no longer finite.
-  bool learn(Index mode, const RowProblem& problem, bool exploring);
+  /// Follows a change to a mode's table: cuts it to the rank, and renews its moments and, unless `exploring`, its
+  /// prior. Returns false if the table is no longer finite.
+  bool learn(Index number, const RowProblem& problem, bool exploring);
 
   void learn_noise(double mean_squared_residual);
 
@@ -87,7 +87,7 @@ class Estimate {
   SmallMatrix gram(const Tensor& table) const;
   SmallMatrix weighted_moments(Index mode) const;
   void cut_to_rank(Index mode, const RowProblem& problem);
-  void learn_prior(Index mode, const SmallMatrix& mean_covariance);
+  void learn_prior(Index number, const SmallMatrix& mean_covariance);
 
   Session* session_;
   Index rank_;

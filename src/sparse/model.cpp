@@ -78,8 +78,8 @@ Tensor predict(const Model& model, const RawTensor& coords, const Context& conte
     Survey survey{Coordinates::of(resident)};
     std::ranges::fill(survey.last, INT64_MAX);
     require_inside(session, "predict", resident, survey);
-    std::vector<Tensor> tables;
-    for (const Tensor& table : model.tables_) tables.push_back(session.call.resident(table));
+    std::vector<Tensor> tables = model.tables_;
+    for (Tensor& table : tables) table = session.call.resident(table);
     (is_wide(like.dtype()) ? predict_into<double> : predict_into<float>)(session, resident, model.mean_, tables, out);
   }
   Tensor result = session.call.deliver(out, like.dtype());

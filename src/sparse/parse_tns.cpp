@@ -27,7 +27,7 @@ Shape indices_of_line(Lines& lines, Index most = INT64_MAX) {
   return numbers;
 }
 
-/// Tensor Toolbox's four lines, or the comment that `write` leaves where the entries do not imply the shape.
+/// Tensor Toolbox's four lines, or the comment that Python's `write` starts with.
 Header read_header(Lines& lines) {
   if (constexpr std::string_view note = "# tenfold shape:"; lines.rest().starts_with(note)) {
     lines = {lines.rest().substr(note.size()), 1};

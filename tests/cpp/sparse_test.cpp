@@ -21,8 +21,8 @@ struct Problem {
       }
       values.push_back(random_uniform(2, entry));
     }
-    entries.emplace(session, SparseTensor{RawTensor(coords.data(), 8, {count, order}),
-                                          Tensor::view(values.data(), {count}), shape});
+    entries = std::make_unique<Entries>(session, SparseTensor{RawTensor(coords.data(), 8, {count, order}),
+                                                              Tensor::view(values.data(), {count}), shape});
     for (const Index extent : shape) {
       std::vector<double>& table = host.emplace_back(extent * table_width(rank));
       for (Index i = 0; i < std::ssize(table); ++i) {
@@ -69,7 +69,7 @@ struct Problem {
   Session session;
   Shape coords;
   std::vector<double> values;
-  std::optional<Entries> entries;
+  std::unique_ptr<Entries> entries;
   std::vector<std::vector<double>> host;
   std::vector<Tensor> tables;
   double squares = 0;

@@ -244,7 +244,9 @@ def test_commands_keep_the_first_index(run, device):
     report = run(f"predict m.npz wanted.tns out.tns --device {device}")
     assert (report["beyond_the_model"], report["rmse"]) == (1, None)
     np.testing.assert_allclose(np.loadtxt("out.tns"), [[7, 8, 56], [50, 3, 19.5 * 3]], atol=0.1)
-    assert run("predict m.npz train.tns")["rmse"] < 0.01
+    sparse.write("part.tns", sparse.read("train.tns")[100:110])
+    for name in ("train.tns", "part.tns"):
+        assert run(f"predict m.npz {name}")["rmse"] < 0.01
 
     before = {path: path.read_bytes() for path in Path().iterdir()}
     for command, message in [

@@ -17,6 +17,8 @@ from ._csv import Dialect, read_csv, write_csv
 from ._model import Model
 from ._tensor import SparseTensor
 
+_OWN_HEADER = b"# tenfold shape:"  # its indices start at 1, whatever those of a model's own file did
+
 
 def _is_gzip(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".gz"
@@ -70,32 +72,36 @@ def read(
         with gzip.open(path) if _is_gzip(path) else Path(path).open("rb") as file:
             if _is_table(path):
                 return read_csv(file, Dialect(value, modes, decimal, encoding), like.labels if like else None)
-            if like is None:
-                return _read_tns(file.read(), index_base, None)
-            return _read_tns(file.read(), like.index_base if index_base is None else index_base, len(like.shape))
+            contents = file.read()
+            if index_base is None and contents.startswith(_OWN_HEADER):
+                index_base = 1
+            if index_base is None and like is not None:
+                index_base = like.index_base
+            return _read_tns(contents, index_base, None if like is None else len(like.shape))
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is truncated or damaged ({error})") from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _write_tns(file: IO[bytes] | gzip.GzipFile, x: SparseTensor, index_base: int) -> None:
+def _write_tns(file: IO[bytes] | gzip.GzipFile, x: SparseTensor, index_base: int | None) -> None:
     if x.labels is not None:
         raise ValueError("a .tns file cannot hold labels; write a .csv file")
-    if len(x) == 0 or tuple(int(index) + 1 for index in x.coords.max(axis=0)) != x.shape:
-        file.write(f"# tenfold shape: {' '.join(map(str, x.shape))}\n".encode())
+    if index_base is None:
+        file.write(b"%s %s\n" % (_OWN_HEADER, " ".join(map(str, x.shape)).encode()))
+        index_base = 1
     for first in range(0, len(x), 1 << 20):
         part = slice(first, first + (1 << 20))
         file.write(_core.format_tns(_core.RawTensor(x.coords[part]), _core.Tensor(x.values[part]), x.shape, index_base))
 
 
-def write_into(file: BinaryIO, path: PathLike, x: SparseTensor, index_base: int = 1) -> None:
-    """Writes to an open file, in the format that `path` names."""
+def write_into(file: BinaryIO, path: PathLike, x: SparseTensor, index_base: int | None = None) -> None:
+    """Writes to an open file, in the format that `path` names. With `index_base`, a .tns file has entries alone."""
     library = library_of(x.values)
     x = SparseTensor(library.to_numpy(x.coords), library.to_numpy(x.values), x.shape, labels=x.labels)
     with gzip.GzipFile("", "wb", 3, file) if _is_gzip(path) else nullcontext(file) as stream:
         if _is_table(path):
-            write_csv(stream, x, "\t" if _suffix(path) == ".tsv" else ",", index_base)
+            write_csv(stream, x, "\t" if _suffix(path) == ".tsv" else ",", 1 if index_base is None else index_base)
         else:
             _write_tns(stream, x, index_base)
 

@@ -22,8 +22,8 @@ constexpr int entries_ahead = 8;
   return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
 }
 
-/// Walks a piece. For each fibre it leaves the product of the middle rows in `shared` and calls begin(), then entry(the
-/// leaf's index, its row, the value less all biases) for each entry, then end(the fibre's number).
+/// Walks a piece. For each fibre it puts the product of the middle rows in `shared`, and calls begin(), then
+/// entry(the leaf's index, its row, the value less all biases) for each entry, then end(the fibre's number).
 template <typename Begin, typename Entry, typename End>
 [[gnu::always_inline]] inline void walk(const Sweep& sweep, const Piece& piece, int parts, Eight* shared,
                                         const Begin& begin, const Entry& entry, const End& end) {
@@ -44,13 +44,13 @@ template <typename Begin, typename Entry, typename End>
       for (int part = 0; part < parts; ++part) shared[part] *= parts_of_row(row)[part];
     }
     begin();
-    do {
+    for (const Index first = next; next < piece.end && (next == first || !fibres.starts_fibre(next)); ++next) {
       prefetch(leaf_level, fibres.leaves[std::min(next + entries_ahead, sweep.entry_count - 1)] & ~Fibres::held_out);
       if (sweep.skips_held_out && fibres.leaves[next] >= Fibres::held_out) continue;
       const Index leaf = fibres.leaves[next] & ~Fibres::held_out;
       float* row = sweep.tables.row(leaf_level, leaf);
       entry(leaf, parts_of_row(row), fibres.values[next] - biases - row[Column::bias]);
-    } while (++next < piece.end && !fibres.starts_fibre(next));
+    }
     end(fibre);
   }
 }

@@ -7,8 +7,9 @@ namespace {
 
 /// Each block stores one tile, or a mirrored pair, while its next is on its way. With `arrivals`, no block stores its
 /// tile of a round until all have loaded theirs, so a slab is held by the shared memory of the whole GPU.
+/// The bound leaves registers for three blocks of 256 threads.
 template <typename Word>
-__global__ void __maxnreg__(80)
+__global__ void __launch_bounds__(3 * 256, 1)
     move_through_shared(const __grid_constant__ TilePlan plan, unsigned long long* arrivals) {
   extern __shared__ __align__(16) std::byte memory[];
   __shared__ TilePlan::Tile tiles[3][2];
@@ -42,8 +43,9 @@ __global__ void __maxnreg__(80)
     // Only loads that have completed are ordered by this count, so it needs no fence.
     if (meets && threadIdx.x == 0) atomicAdd(arrivals, 1);
     const int coming = (stage + 1) % 3;
-    for (int slot = 0; slot < counts[coming]; ++slot)
+    for (int slot = 0; slot < counts[coming]; ++slot) {
       load_tile<Word>(plan, source, tiles[coming][slot], buffer(round + 1, slot));
+    }
     commit_copies();
     if (meets) {
       const unsigned long long goal = min(Index{round + 1} * gridDim.x, plan.count);
@@ -51,8 +53,9 @@ __global__ void __maxnreg__(80)
       }
       __syncthreads();
     }
-    for (int slot = 0; slot < counts[stage]; ++slot)
+    for (int slot = 0; slot < counts[stage]; ++slot) {
       store_tile<Word>(plan, target, tiles[stage][slot], buffer(round, slot));
+    }
     locate((stage + 2) % 3);
   }
 }
