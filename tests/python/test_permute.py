@@ -40,6 +40,7 @@ def test_a_known_result(device):
 
 @pytest.mark.parametrize("shape", [(), (5,), (1, 1, 1), (1, 7, 1), (5, 1, 3), (3, 0, 2), (131, 137, 139)])
 def test_every_permutation_of_awkward_shapes(device, shape):
+    tenfold.release_workspace()
     for axes in [None, *itertools.permutations(range(-len(shape), 0))]:
         check(hashed(shape, "f4"), axes, device)
 

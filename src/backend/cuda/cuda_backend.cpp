@@ -41,7 +41,7 @@ RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
 }
 
 RawTensor CudaBackend::allocate_tightly(Index bytes) {
-  void* data = toolbox_->tight_block(bytes);
+  void* data = toolbox_->tight_block(std::max<Index>(bytes, 1));
   if (data == nullptr) throw OutOfMemory(device().name(), bytes);
   return {data, 1, {bytes}, {}, device()};
 }
