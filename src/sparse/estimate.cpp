@@ -71,6 +71,37 @@ Estimate Estimate::cloned() const {
   return clone;
 }
 
+void Estimate::scale(Index mode, double cache_factor, double other_factor) {
+  std::vector<double> factors(table_width(core_rank_), cache_factor);
+  std::fill_n(factors.begin(), Column::cache, other_factor);
+  session_->call->scale(tables_[mode].reshaped({-1, std::ssize(factors), 1}), session_->call.write(factors));
+  modes_[mode].prior_mean = modes_[mode].prior_mean.scaled_columns({factors.begin() + Column::bias, factors.end()}, 1);
+}
+
+Estimate Estimate::without_terms() const {
+  Estimate result = cloned();
+  for (Index mode = 0; mode < order(); ++mode) {
+    result.scale(mode, 0, 1);
+    result.modes_[mode].moments = result.weighted_moments(mode);
+    result.modes_[mode].prior_covariance = {core_rank_ + 1, core_rank_ + 1,
+                                            [](Index i, Index j) { return i + j == 0 ? first_bias_variance : 0; }};
+  }
+  return result;
+}
+
+Estimate Estimate::blended(const Estimate& biases, double share) const {
+  Estimate result = cloned();
+  for (Index mode = 0; mode < order(); ++mode) {
+    result.scale(mode, mode == 0 ? share : 1, share);
+    session_->call->add(biases.tables_[mode], result.tables_[mode], 1 - share);
+    const SmallMatrix own = result.modes_[mode].prior_mean;
+    result.modes_[mode].prior_mean = {2, core_rank_ + 1, [&](Index i, Index k) {
+                                        return own(i, k) + (1 - share) * biases.modes_[mode].prior_mean(i, k);
+                                      }};
+  }
+  return result;
+}
+
 /// Of the covariates and the unknowns.
 SmallMatrix Estimate::gram(const Tensor& table) const {
   const Tensor used = columns_of(table, Column::popularity, core_rank_ + 3);

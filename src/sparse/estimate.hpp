@@ -35,6 +35,13 @@ class Estimate {
   /// One with tables of its own.
   Estimate cloned() const;
 
+  /// A copy with every C at zero, and held there, so that the biases alone are fitted. For a new estimate.
+  Estimate without_terms() const;
+
+  /// One that predicts `share` of what this does, and the rest as an estimate without terms does. It is for predicting
+  /// alone, and cannot be fitted further.
+  Estimate blended(const Estimate& biases, double share) const;
+
   int core_rank() const { return core_rank_; }
   Index order() const { return std::ssize(tables_); }
   const std::vector<Tensor>& tables() const { return tables_; }
@@ -83,6 +90,9 @@ class Estimate {
     /// How many of the unknowns the entries determine.
     double freedom = 0;
   };
+
+  /// Multiplies C by one factor and the other columns by another, in a table and in its prior mean.
+  void scale(Index mode, double cache_factor, double other_factor);
 
   SmallMatrix gram(const Tensor& table) const;
   SmallMatrix weighted_moments(Index mode) const;

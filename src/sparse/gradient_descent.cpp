@@ -111,6 +111,8 @@ class GradientDescent final : public Optimizer {
     return step_ > 1e-3 * safe_step_;
   }
 
+  void restart() override { step_ = safe_step_; }
+
  private:
   Session& session_;
   FibreIndex index_;

@@ -33,6 +33,9 @@ class Optimizer {
 
   /// Told that an epoch made the error worse, or much worse and was taken back. Returns whether it can do better.
   virtual bool slow_down(bool /*taken_back*/) { return false; }
+
+  /// Undoes that, for a new estimate.
+  virtual void restart() {}
 };
 
 std::unique_ptr<Optimizer> least_squares(Session& session, const Entries& entries, int core_rank);

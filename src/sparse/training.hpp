@@ -14,7 +14,7 @@ struct Trained {
 };
 
 /// Runs epochs, goes back to the one that did best on the held-out entries, and ends with one over all entries.
-Trained train(Session& session, const Entries& entries, Optimizer& optimizer, Estimate estimate,
+Trained train(Session& session, const Entries& entries, Optimizer& optimizer, const Estimate& start,
               std::optional<Index> epochs);
 
 }  // namespace tenfold::sparse

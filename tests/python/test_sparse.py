@@ -64,6 +64,13 @@ def test_noise_is_not_fitted(device, method):
     assert rmse(sparse.fit(train, method=method, device=device), test) < 1.005 * test.values.std()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_spikes_are_not_taken_for_structure(device, seed):
+    rng = np.random.default_rng(seed)
+    x = sparse.SparseTensor(rng.integers((400, 300, 20), size=(80000, 3)), rng.random(80000) < 0.002)
+    assert rmse(sparse.fit(x[:36000], device=device), x[36000:]) < 1.05 * x[36000:].values.std()
+
+
 @pytest.mark.parametrize(("rank", "core_rank"), [(3, 12), (9, 5), (21, None), (64, None), (70, None)])
 def test_ranks_are_chosen_at_run_time(device, rank, core_rank):
     train, test = planted((40, 30, 20), 10000, 2, 0.1, skew=1, dtype="float32")
