@@ -18,10 +18,14 @@ _LEGACY_STREAM = 1  # how DLPack and the CUDA runtime both name the default stre
 _WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
 
 
+def dtype_name(dtype: object) -> str:
+    """The name of any library's dtype, as NumPy spells it."""
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
 @cache
 def _working_dtype(dtype: object) -> str:
-    name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
-    number = re.fullmatch(r"(bool)|(u?int|b?float|complex)(\d+)(_\w+)?", name)
+    number = re.fullmatch(r"(bool)|(u?int|b?float|complex)(\d+)(_\w+)?", dtype_name(dtype))
     if number is None:
         raise TypeError(f"the array must hold numbers, got dtype {dtype}")
     family, bits = number[2], int(number[3] or 1)

@@ -4,9 +4,10 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
-#include <numeric>
 #include <span>
 #include <vector>
+
+#include "core/modes.hpp"
 
 namespace tenfold {
 namespace {
@@ -19,8 +20,7 @@ using Stride = Index CopyMode::*;
 
 /// One tensor's modes, densest first. The first `contiguous` of them make one evenly spaced run of `run` words.
 struct Chain {
-  Chain(Modes modes, Stride side) : stride(side), order(modes.size()) {
-    std::iota(order.begin(), order.end(), 0);
+  Chain(Modes modes, Stride side) : stride(side), order(all_modes(std::ssize(modes))) {
     std::ranges::sort(order, {}, [&](Index mode) { return std::abs(modes[mode].*stride); });
     for (const Index mode : order) {
       if (modes[mode].*stride != run * (modes[order[0]].*stride)) break;

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <numeric>
 
-#include "core/text.hpp"
+#include "core/modes.hpp"
 
 namespace tenfold {
 
@@ -47,8 +46,7 @@ bool RawTensor::is_contiguous() const {
 }
 
 Shape RawTensor::memory_order() const {
-  Shape modes(shape_.size());
-  std::iota(modes.begin(), modes.end(), 0);
+  Shape modes = all_modes(order());
   std::ranges::sort(modes, std::greater{}, [&](Index mode) { return strides_[mode]; });
   return modes;
 }
@@ -64,8 +62,7 @@ RawTensor RawTensor::reshaped(Shape shape) const {
 }
 
 RawTensor RawTensor::permuted(const Shape& axes) const {
-  Shape modes(shape_.size());
-  std::iota(modes.begin(), modes.end(), 0);
+  Shape modes = all_modes(order());
   require(std::ranges::is_permutation(axes, modes), "axes must name each of ", order(), " modes once, got ", axes);
   RawTensor result = *this;
   for (const Index mode : modes) {

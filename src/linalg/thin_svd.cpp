@@ -70,9 +70,15 @@ ThinSvd thin_svd(Call& call, Source& source, Precision precision) {
   return {spectrum.vectors(), std::move(s), transposed(v)};
 }
 
+ThinSvd stack_svd(Call& call, const Tensor& matrices, Precision precision) {
+  const bool tall = matrices.extent(1) > matrices.extent(2);
+  TensorSource source(tall ? transposed(matrices) : matrices);
+  auto [u, s, vh] = thin_svd(call, source, precision);
+  return {tall ? transposed(vh) : u, std::move(s), tall ? transposed(u) : vh};
+}
+
 std::vector<double> relative_singular_values(Call& call, const Tensor& matrix) {
-  TensorSource source(matrix.extent(1) > matrix.extent(2) ? transposed(matrix) : matrix);
-  std::vector<double> values = thin_svd(call, source).s;
+  std::vector<double> values = stack_svd(call, matrix, Precision::wide).s;
   const double norm = std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
   for (double& value : values) value = norm > 0 ? value / norm : 0;
   return values;

@@ -6,7 +6,7 @@
 
 namespace tenfold::linalg {
 
-/// u (batch, m, m), s (batch · m values on the host) and vh (batch, m, n), with any strides, and perhaps widened.
+/// u (batch, m, r), s (batch · r values on the host) and vh (batch, r, n), with any strides, and perhaps widened.
 struct ThinSvd {
   Tensor u;
   std::vector<double> s;
@@ -15,6 +15,9 @@ struct ThinSvd {
 
 /// The whole SVD of a batch with m <= n. A `native` one may leave a residual of 1e-5 in single precision.
 ThinSvd thin_svd(Call& call, Source& source, Precision precision = Precision::wide);
+
+/// The same for a stack of a safe scale, whose matrices may be tall.
+ThinSvd stack_svd(Call& call, const Tensor& matrices, Precision precision);
 
 /// The singular values of one matrix of a safe scale, divided by its norm.
 std::vector<double> relative_singular_values(Call& call, const Tensor& matrix);

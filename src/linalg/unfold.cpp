@@ -2,7 +2,7 @@
 #include <string_view>
 
 #include "backend/call.hpp"
-#include "core/text.hpp"
+#include "core/modes.hpp"
 #include "tenfold/contract.hpp"
 
 namespace tenfold {
@@ -13,9 +13,9 @@ struct Unfolding {
   Unfolding(std::string_view caller, const Shape& shape, const Shape& modes) {
     const Index order = std::ssize(shape);
     for (const Index mode : modes) {
-      require(mode >= -order && mode < order, caller, ": a tensor of order ", order, " has no mode ", mode);
-      require(!has((mode + order) % order), caller, ": mode ", mode, " is named twice in ", modes);
-      axes.push_back((mode + order) % order);
+      const Index axis = checked_mode(caller, order, mode);
+      require(!has(axis), caller, ": mode ", mode, " is named twice in ", modes);
+      axes.push_back(axis);
     }
     for (Index mode = 0; mode < order; ++mode) {
       if (!has(mode)) axes.push_back(mode);

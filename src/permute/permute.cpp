@@ -1,9 +1,8 @@
 #include "tenfold/permute.hpp"
 
 #include <algorithm>
-#include <numeric>
 
-#include "core/text.hpp"
+#include "core/modes.hpp"
 #include "permute/schedule.hpp"
 
 namespace tenfold {
@@ -12,8 +11,7 @@ Shape normalized_axes(Index order, const Shape& axes) {
   require(std::ssize(axes) == order, "permute: a tensor of order ", order, " needs ", order, " axes, got ", axes);
   Shape result;
   for (const Index axis : axes) {
-    require(axis >= -order && axis < order, "permute: a tensor of order ", order, " has no mode ", axis);
-    const Index mode = (axis + order) % order;
+    const Index mode = checked_mode("permute", order, axis);
     require(std::ranges::find(result, mode) == result.end(), "permute: mode ", mode, " is named twice in ", axes);
     result.push_back(mode);
   }

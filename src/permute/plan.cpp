@@ -9,10 +9,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <optional>
 
 #include "backend/cycle_plan.hpp"
+#include "core/modes.hpp"
 
 namespace tenfold::permutation {
 namespace {
@@ -94,8 +94,7 @@ Problem after_cuts(const Reordering& whole, std::vector<Cut> cuts, Index scratch
 /// I is the input's modes from `first_in` on, and O the result's from `first_out` on.
 std::vector<Pass> three_passes(const Reordering& whole, Index first_in, Index first_out) {
   const Shape& axes = whole.axes;
-  Shape input(axes.size());
-  std::iota(input.begin(), input.end(), 0);
+  const Shape input = all_modes(std::ssize(axes));
   const auto in_o = [&](Index mode) { return std::find(axes.begin() + first_out, axes.end(), mode) != axes.end(); };
   const auto outside = [&](Index mode) { return mode < first_in && !in_o(mode); };
 
@@ -158,8 +157,7 @@ Plan cheapest(const Reordering& reordering, const Limits& limits) {
       {}, {{Pass::Kind::vectors, reordering}}, scratch, vector_cost(reordering.unit, reordering.bytes(), scratch)};
   improve(best, after_cuts(reordering, {}, scratch), limits);
   if (best.cost > slab_cost + 1) {
-    Shape input(reordering.order());
-    std::iota(input.begin(), input.end(), 0);
+    const Shape input = all_modes(reordering.order());
     const auto outputs = cuts_for(reordering, reordering.axes, scratch);
     for (const auto& in : cuts_for(reordering, input, scratch)) {
       for (const auto& out : outputs) {

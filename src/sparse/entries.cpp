@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "core/text.hpp"
+#include "core/modes.hpp"
 
 namespace tenfold::sparse {
 namespace {
@@ -92,8 +91,7 @@ Entries::Entries(Session& session, const SparseTensor& x) {
 }
 
 Shape Entries::longest_first() const {
-  Shape modes(order());
-  std::iota(modes.begin(), modes.end(), 0);
+  Shape modes = all_modes(order());
   std::ranges::stable_sort(modes, std::greater{}, [&](Index mode) { return rows[mode]; });
   return modes;
 }

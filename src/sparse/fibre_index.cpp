@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
+
+#include "core/modes.hpp"
 
 namespace tenfold::sparse {
 namespace {
@@ -43,8 +44,7 @@ Sorted::Sorted(Session& session, const Entries& entries, const Shape& modes)
 }
 
 FibreIndex::FibreIndex(Session& session, const Entries& entries, Index root, const Options& options)
-    : modes_(entries.order()) {
-  std::iota(modes_.begin(), modes_.end(), 0);
+    : modes_(all_modes(entries.order())) {
   std::ranges::stable_sort(modes_, {}, [&](Index mode) { return mode == root ? 0 : entries.rows[mode]; });
   sweep_.entry_count = entries.count();
   Sorted sorted(session, entries, {modes_.begin(), modes_.end() - 1});

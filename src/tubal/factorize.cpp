@@ -19,17 +19,17 @@ Tensor as_slices(Call& call, const std::vector<double>& values, Index frequencie
   return linalg::as_complex(call.write(parts)).reshaped({frequencies, -1, 1});
 }
 
-SliceSvd truncated_svd(Call& call, const Spectrum& spectrum, linalg::Budget& budget) {
+linalg::ThinSvd truncated_svd(Call& call, const Spectrum& spectrum, linalg::Budget& budget) {
   const Frequencies frequencies = frequencies_of(spectrum);
   const Tensor& slices = spectrum.slices;
   const bool tall = slices.extent(1) > slices.extent(2);
   const std::vector<LowRankSlices> groups = truncate_slices(call, spectrum, linalg::Ranks::equal, budget);
   const Index rank = groups.front().ranks.front();
-  SliceSvd whole{call->allocate({frequencies.count(), slices.extent(1), rank}, slices.dtype()),
-                 std::vector<double>(frequencies.count() * rank),
-                 call->allocate({frequencies.count(), rank, slices.extent(2)}, slices.dtype())};
+  linalg::ThinSvd whole{call->allocate({frequencies.count(), slices.extent(1), rank}, slices.dtype()),
+                        std::vector<double>(frequencies.count() * rank),
+                        call->allocate({frequencies.count(), rank, slices.extent(2)}, slices.dtype())};
   for (const auto& [range, left, right, ranks] : groups) {
-    SliceSvd svd = stack_svd(call, tall ? left : right, Precision::wide);
+    linalg::ThinSvd svd = linalg::stack_svd(call, tall ? left : right, Precision::wide);
     if (tall) {
       svd.vh = linalg::multiply(call, svd.vh, right);
     } else {
@@ -127,7 +127,7 @@ Svd<T> svd(const T& a, const TruncationOptions& options, const Context& context)
   const Frequencies frequencies = frequencies_of(scaled.spectrum);
   call->monitor().begin_stage(1, static_cast<double>(scaled.spectrum.slices.bytes()));
   const bool whole = !options.tol && budget.next().max_rank >= std::min(shape[0], shape[1]);
-  SliceSvd factors =
+  linalg::ThinSvd factors =
       whole ? slice_svd(call, scaled.spectrum, Precision::native) : truncated_svd(call, scaled.spectrum, budget);
   scaled.spectrum = {};
   const Tensor v = linalg::conjugated(call, call.copy(transposed(std::exchange(factors.vh, {})), complex_of(dtype)));

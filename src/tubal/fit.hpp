@@ -55,8 +55,8 @@ class Fit {
 
   Live live(double strength);
 
-  const SliceSvd& model() const { return model_; }
-  void restore(const SliceSvd& model);
+  const linalg::ThinSvd& model() const { return model_; }
+  void restore(const linalg::ThinSvd& model);
 
   std::vector<LowRankSlices> terms();
 
@@ -82,7 +82,7 @@ class Fit {
   Frequencies frequencies_;
   double share_;
   Tensor tubes_, slices_;
-  SliceSvd model_;
+  linalg::ThinSvd model_;
 
   /// For each frequency, the variance of the residual's entries.
   std::vector<double> noise_, last_held_noise_;

@@ -1,7 +1,5 @@
 #include "tubal/truncation.hpp"
 
-#include "linalg/thin_svd.hpp"
-
 namespace tenfold::tubal {
 
 linalg::Budget budget_for(std::string_view caller, const TruncationOptions& options, DType dtype) {
@@ -32,17 +30,10 @@ std::vector<LowRankSlices> truncate_slices(Call& call, const Spectrum& spectrum,
   return groups;
 }
 
-SliceSvd stack_svd(Call& call, const Tensor& matrices, Precision precision) {
-  const bool tall = matrices.extent(1) > matrices.extent(2);
-  linalg::TensorSource source(tall ? transposed(matrices) : matrices);
-  auto [u, s, vh] = linalg::thin_svd(call, source, precision);
-  return {tall ? transposed(vh) : u, std::move(s), tall ? transposed(u) : vh};
-}
-
-SliceSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision) {
+linalg::ThinSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision) {
   std::vector<double> values;
   const std::vector<Tensor> factors = factorize_slices(call, spectrum, [&](const Tensor& matrices) {
-    SliceSvd svd = stack_svd(call, matrices, precision);
+    linalg::ThinSvd svd = linalg::stack_svd(call, matrices, precision);
     if (values.empty()) values = std::move(svd.s);  // those of the real slices are the same the second time
     return std::vector{svd.u, svd.vh};
   });

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "linalg/thin_svd.hpp"
 #include "linalg/threshold.hpp"
 #include "tenfold/tubal_models.hpp"
 #include "tubal/slices.hpp"
@@ -29,13 +30,6 @@ Compressed pack(Call& call, const std::vector<LowRankSlices>& groups, const Shap
                 Accuracy accuracy);
 
 /// The slices as u · diag(s) · vh, whose factors are real where the slices are.
-struct SliceSvd {
-  Tensor u;
-  std::vector<double> s;
-  Tensor vh;
-};
-
-SliceSvd stack_svd(Call& call, const Tensor& matrices, Precision precision);
-SliceSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision);
+linalg::ThinSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision);
 
 }  // namespace tenfold::tubal

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, library_of
+from .._arrays import Array, dtype_name, library_of
 from .._calls import integers
 
 
@@ -36,7 +36,7 @@ def coordinates(caller: str, coords: Array) -> Array:
     """Coordinates in a dtype and a layout that the library reads."""
     library = library_of(coords)
     coords = library.plain(coords)
-    name = str(getattr(coords.dtype, "name", coords.dtype)).removeprefix("torch.")
+    name = dtype_name(coords.dtype)
     if not re.fullmatch(r"u?int\d+", name):
         raise TypeError(f"{caller}: coords must be integers, got dtype {name}")
     if coords.ndim != 2:
