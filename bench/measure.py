@@ -40,3 +40,11 @@ def extra_memory(run: Callable[[], Any]) -> int:
     before = torch.cuda.mem_get_info()[0]
     run()
     return before - torch.cuda.mem_get_info()[0]
+
+
+def profile(run: Callable[[], Any]) -> None:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        run()
+    for event in sorted(trace.key_averages(), key=lambda event: -event.device_time_total)[:12]:
+        name = event.key.replace("(anonymous namespace)::", "").replace("tenfold::cuda::kernels::", "")
+        print(f"      {event.device_time_total:9.0f} us {event.count:4d} x {name.split('(')[0][:60]}")

@@ -2,14 +2,13 @@
 
 import argparse
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import peers
 import tenfold
 import torch
-from measure import compare_peers, extra_memory, measure, row
+from measure import compare_peers, extra_memory, measure, profile, row
 from workloads import F32, Case, energy
 
 
@@ -18,14 +17,6 @@ def true_error(x: torch.Tensor, cores: Any) -> float:
     for core in map(torch.as_tensor, cores):
         dense = dense.view(-1, len(core)) @ core.reshape(len(core), -1)
     return math.sqrt(energy(dense.view(x.shape).sub_(x)) / energy(x))
-
-
-def profile(run: Callable[[], Any]) -> None:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
-        run()
-    for event in sorted(trace.key_averages(), key=lambda event: -event.device_time_total)[:9]:
-        name = event.key.replace("(anonymous namespace)::", "").replace("tenfold::cuda::kernels::", "")
-        print(f"      {event.device_time_total:9.0f} us {event.count:4d} x {name.split('(')[0][:60]}")
 
 
 def time_tenfold(name: str, x: torch.Tensor, arguments: argparse.Namespace, **limits: Any) -> tuple[float, float]:

@@ -27,13 +27,14 @@ endfunction()
 tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
 tenfold_layer(backend USES core
   SOURCES backend.cpp call.cpp contraction_plan.cpp copy_plan.cpp cycle_plan.cpp registry.cpp tile_plan.cpp
-          cpu/contraction.cpp cpu/cores.cpp cpu/cycles.cpp cpu/tiles.cpp
+          cpu/block_sums.cpp cpu/contraction.cpp cpu/cores.cpp cpu/cycles.cpp cpu/tiles.cpp
           cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp
           cpu/sparse_operations.cpp cpu/sparse_sweeps.cpp cpu/threads.cpp)
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(linalg USES backend
-  SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp einsum.cpp graded_eigh.cpp
-          leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp qr.cpp scaling.cpp source.cpp spectrum.cpp
+  SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp dominant_basis.cpp einsum.cpp
+          graded_eigh.cpp lanczos.cpp leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp qr.cpp
+          scaling.cpp source.cpp spectrum.cpp
           subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
 tenfold_layer(network USES linalg
   SOURCES arithmetic.cpp dot.cpp entries.cpp network.cpp orthogonalize.cpp round.cpp slice.cpp sweep.cpp)
@@ -44,6 +45,9 @@ tenfold_layer(tubal USES linalg
 tenfold_layer(sparse USES backend
   SOURCES entries.cpp estimate.cpp fibre_index.cpp fit.cpp format_tns.cpp gradient_descent.cpp least_squares.cpp model.cpp
           parse_tns.cpp small_matrix.cpp tns_lines.cpp training.cpp)
+tenfold_layer(physics USES network
+  SOURCES compile.cpp correlation.cpp dmrg.cpp echelon.cpp environment.cpp hamiltonian.cpp local_operator.cpp measure.cpp
+          models.cpp operator_train.cpp overlap.cpp schedule.cpp state.cpp sweeper.cpp tree.cpp uniform_ttn.cpp)
 # Vectors pass only between functions that are inlined, so the note on their calling convention does not apply.
 target_compile_options(tenfold_backend PRIVATE -Wno-psabi)
 target_link_libraries(tenfold_backend PRIVATE tenfold_blas OpenMP::OpenMP_CXX)

@@ -26,6 +26,13 @@ auto mapped(const Items& items, const Function& function) {
   return results;
 }
 
+inline DType dtype_named(std::string_view wanted) {
+  for (const DType dtype : {DType::float32, DType::float64, DType::complex64, DType::complex128}) {
+    if (wanted == name(dtype)) return dtype;
+  }
+  throw InvalidArgument("dtype must be float32, float64, complex64 or complex128, got " + std::string(wanted));
+}
+
 using Ranges = std::vector<std::tuple<Index, Index, Index>>;
 
 /// The part that the ranges select, under the shape that NumPy's indexing would give it.
@@ -36,6 +43,7 @@ Tensor shaped_slice(const Format& x, const Ranges& ranges, const Shape& shape, c
 }
 
 void bind_formats(nb::module_& module);
+void bind_physics(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_tubal(nb::module_& module);
 

@@ -77,8 +77,7 @@ void bind_tubal(nb::module_& module) {
   module.def(
       "tubal_identity",
       [](Index n, Index length, std::string_view dtype, const Tensor& beside) {
-        const auto all = {DType::float32, DType::float64, DType::complex64, DType::complex128};
-        return tubal::identity(n, length, *std::ranges::find(all, dtype, name), beside.device());
+        return tubal::identity(n, length, dtype_named(dtype), beside.device());
       },
       ReleaseGil());
   bind_algebra<Tensor>(module);

@@ -1,6 +1,6 @@
 """Low-rank tensor methods on GPU tensor cores and CPUs, with a guaranteed error."""
 
-from . import ht, sparse, tt, tubal, tucker
+from . import ht, physics, sparse, tt, tubal, tucker
 from ._calls import ToleranceWarning, devices, release_workspace
 from ._contract import contract, fold, unfold
 from ._files import load, save
@@ -16,6 +16,7 @@ __all__ = [
     "load",
     "permute",
     "permute_inplace",
+    "physics",
     "release_workspace",
     "save",
     "sparse",

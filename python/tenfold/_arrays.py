@@ -20,7 +20,7 @@ _WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex1
 
 def dtype_name(dtype: object) -> str:
     """The name of any library's dtype, as NumPy spells it."""
-    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+    return str(np.dtype(dtype) if isinstance(dtype, type) else getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
 @cache

@@ -27,15 +27,30 @@ def release_workspace() -> None:
     _core.release_workspace()
 
 
+def integer(caller: str, name: str, value: object) -> int:
+    """Checked, and clamped so that the library can say what is wrong with a huge one."""
+    if not isinstance(value, numbers.Integral):
+        raise TypeError(f"{caller}: {name} must be an integer, got {value!r}")
+    return max(-(2**62), min(int(value), 2**62))
+
+
+def number(caller: str, name: str, value: object) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{caller}: {name} must be a number, got {value!r}")
+    return float(value)
+
+
+def seed_of(caller: str, seed: int) -> int:
+    integer(caller, "seed", seed)
+    return int(seed) % 2**64
+
+
 def truncation_options(caller: str, tol: float | None, max_rank: int | None, seed: int) -> _core.TruncationOptions:
-    if not isinstance(tol, numbers.Real | None):
-        raise TypeError(f"{caller}: tol must be a number, got {tol!r}")
-    if not isinstance(max_rank, numbers.Integral | None):
-        raise TypeError(f"{caller}: max_rank must be an integer, got {max_rank!r}")
-    if not isinstance(seed, numbers.Integral):
-        raise TypeError(f"{caller}: seed must be an integer, got {seed!r}")
-    rank = None if max_rank is None else max(-(2**62), min(int(max_rank), 2**62))
-    return _core.TruncationOptions(None if tol is None else float(tol), rank, int(seed) % 2**64)
+    return _core.TruncationOptions(
+        None if tol is None else number(caller, "tol", tol),
+        None if max_rank is None else integer(caller, "max_rank", max_rank),
+        seed_of(caller, seed),
+    )
 
 
 def integers(values: Any) -> list[int]:

@@ -7,19 +7,20 @@ import time
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from . import _video, ht, sparse, tt, tubal, tucker
+from . import _video, ht, physics, sparse, tt, tubal, tucker
 from ._arrays import library_of
 from ._calls import ToleranceWarning, devices, warn_unmet
 from ._disk import Archive, read_array, replacing, split_source
 from ._files import Model, Result, checking, format_of, holds_video, load, opened, result_of, write
 from ._permute import permute_inplace
-from ._plot import plot_history, plot_ranks
+from ._plot import new_figure, plot_convergence, plot_history, plot_ranks
 
 Report: TypeAlias = dict[str, Any]
 
@@ -31,6 +32,16 @@ def chosen_device(requested: str | None) -> str:
 def refuse_same_file(source: Path, target: Path) -> None:
     if target.exists() and source.samefile(target):
         raise ValueError(f"{target} is the input; choose another name for the output")
+
+
+def opened_plot(arguments: Namespace, overwrite: bool) -> AbstractContextManager[BinaryIO | None]:
+    """The file for --plot, if any. Whatever is wrong with it is said before the work."""
+    if not arguments.plot:
+        return nullcontext()
+    if arguments.plot.resolve() == arguments.output.resolve():
+        raise ValueError("the plot and the model need different names")
+    new_figure(arguments.plot)
+    return replacing(arguments.plot, overwrite=overwrite)
 
 
 def _read_input(arguments: Namespace, *, mapped: bool = True) -> Any:
@@ -81,7 +92,23 @@ def _describe_sparse(model: sparse.Model) -> Report:
     }
 
 
+def _describe_physics(result: physics.GroundState | physics.UniformTree) -> Report:
+    found: Report
+    if isinstance(result, physics.UniformTree):
+        found = {"layers": len(result.shape), "ranks": result.ranks, "energy_per_site": result.energy_per_site}
+    else:
+        found = {
+            "sites": len(result.shape),
+            "rank": result.history[-1].rank,
+            "energy": result.energy,
+            "discarded_weight": result.discarded_weight,
+        }
+    return found | {"sweeps": len(result.history), "converged": result.converged}
+
+
 def describe(result: Result, path: Path) -> Report:
+    if isinstance(result, physics.GroundState | physics.UniformTree):
+        return {"format": format_of(result), **_describe_physics(result), "file_bytes": path.stat().st_size}
     if isinstance(result, sparse.Model):
         return {"format": format_of(result), **_describe_sparse(result), "file_bytes": path.stat().st_size}
     if isinstance(result, tubal.Completion):
@@ -182,6 +209,10 @@ def decompress(arguments: Namespace) -> Report:
         result = _contents(archive)
         if isinstance(result, sparse.Model):
             raise ValueError(f"{arguments.input} is a sparse model; `tenfold predict` gives its entries")
+        if isinstance(result, physics.UniformTree):
+            raise ValueError(f"{arguments.input} is a uniform tree, which stands for no array")
+        if isinstance(result, physics.GroundState):
+            result = result.state
         start = time.perf_counter()
         if isinstance(result, _video.Clip):
             if arguments.slice is not ...:
@@ -206,6 +237,8 @@ def info(arguments: Namespace) -> Report:
             with replacing(arguments.plot, overwrite=arguments.force) as file:
                 if isinstance(drawn, sparse.Model):
                     plot_history(drawn, file, arguments.plot)
+                elif isinstance(drawn, physics.GroundState | physics.UniformTree):
+                    plot_convergence(drawn, file, arguments.plot)
                 else:
                     plot_ranks(drawn.model if isinstance(drawn, tubal.Completion) else drawn, file, arguments.plot)
     return (

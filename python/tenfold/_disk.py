@@ -127,18 +127,20 @@ def read_array(path: Path, key: str | None = None, *, mapped: bool = True) -> An
             return contents[key]
 
 
+def check_replaceable(path: PathLike, overwrite: bool) -> Path:
+    """Returns the file that the path leads to."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is not a regular file")
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; pass --force to replace it")
+    return target
+
+
 @contextmanager
 def replacing(path: PathLike, *, overwrite: bool) -> Iterator[BinaryIO]:
     """Yields a file beside `path`, which takes its place only if the block succeeds."""
-    target = Path(path).resolve()
-
-    def check_target() -> None:
-        if target.exists() and not target.is_file():
-            raise ValueError(f"{path} is not a regular file")
-        if target.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass --force to replace it")
-
-    check_target()
+    target = check_replaceable(path, overwrite)
     temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
     try:
         with temporary.open("xb") as file:
@@ -147,7 +149,7 @@ def replacing(path: PathLike, *, overwrite: bool) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        check_target()
+        check_replaceable(path, overwrite)
         temporary.replace(target)
     except OSError as error:
         if error.errno is not None and error.filename in (None, str(temporary)):

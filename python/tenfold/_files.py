@@ -1,6 +1,6 @@
 """The saved form of results: a plain, versioned .npz file, described in docs/files.md."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeAlias
 
@@ -8,13 +8,15 @@ from . import _core, sparse
 from ._arrays import library_of
 from ._disk import Archive, ArchiveWriter, PathLike, UnreadableError, open_archive, replacing
 from .ht import HierarchicalTucker, tree_from_postfix
+from .physics import GroundState, UniformTree
+from .physics._saved import result_arrays, saved_ground_state, saved_tree
 from .sparse._saved import model_arrays, saved_model
 from .tt import TensorTrain, TTMatrix
 from .tubal import Completion, Compressed
 from .tucker import Tucker
 
 Model: TypeAlias = TensorTrain | TTMatrix | HierarchicalTucker | Tucker | Compressed
-Result: TypeAlias = Model | Completion | sparse.Model
+Result: TypeAlias = Model | Completion | sparse.Model | GroundState | UniformTree
 
 FORMATS: dict[type, str] = {
     TensorTrain: "tt",
@@ -24,9 +26,11 @@ FORMATS: dict[type, str] = {
     Compressed: "tubal",
     Completion: "tubal-completion",
     sparse.Model: "sparse-tucker",
+    GroundState: "ground-state",
+    UniformTree: "uniform-tree",
 }
 
-VERSION = 3
+VERSION = 4
 
 _REPORTED = ("history", "held_out_error", "converged", "undetermined_rows", "undetermined_columns")
 
@@ -47,6 +51,8 @@ def arrays_of(result: Result) -> dict[str, Any]:
     name = format_of(result)
     if isinstance(result, sparse.Model):
         return {"tenfold_version": 3, "format": name, "shape": result.shape, **model_arrays(result)}
+    if isinstance(result, GroundState | UniformTree):
+        return {"tenfold_version": 4, "format": name, "shape": result.shape, **result_arrays(result)}
     if isinstance(result, Completion):
         observed = library_of(result.observed).to_numpy(result.observed)
         return (
@@ -119,7 +125,12 @@ def load(path: PathLike) -> Any:
 
 
 def result_of(arrays: Archive) -> Result:
-    result = saved_model(arrays) if str(arrays["format"]) == "sparse-tucker" else _model(arrays)
+    readers: dict[str, Callable[[Archive], Result]] = {
+        "sparse-tucker": saved_model,
+        "ground-state": saved_ground_state,
+        "uniform-tree": saved_tree,
+    }
+    result = readers.get(str(arrays["format"]), _model)(arrays)
     if _stored_shape(result) != arrays["shape"].tolist():
         raise ValueError(f"its cores have extents {_stored_shape(result)}, not {arrays['shape'].tolist()}")
     if not isinstance(result, Compressed) or str(arrays["format"]) == "tubal":

@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from . import sparse
+import numpy as np
+
+from . import physics, sparse
 from ._files import Model, format_of
 from .ht import HierarchicalTucker
 from .tubal import Compressed
@@ -48,6 +50,23 @@ def plot_history(model: sparse.Model, file: BinaryIO, path: Path) -> None:
         ylabel="RMSE",
         title=f"rank {model.rank} by {model.method}: held-out RMSE {model.held_out_rmse:.4g}",
     )
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend()
+    figure.savefig(file, format=_image_format(path), dpi=130)
+
+
+def plot_convergence(result: physics.GroundState | physics.UniformTree, file: BinaryIO, path: Path) -> None:
+    """Draws how far each sweep's energy is above the lowest, and what DMRG discarded."""
+    figure = new_figure(path)
+    axes = figure.subplots()
+    energies = np.array(result.history, float).reshape(len(result.history), -1)[:, 0]
+    curves = {"energy above the lowest": energies - energies.min()}
+    if isinstance(result, physics.GroundState):
+        curves["discarded weight"] = np.array([sweep.discarded_weight for sweep in result.history])
+    for label, values in curves.items():
+        axes.semilogy(range(1, len(values) + 1), np.maximum(values, 1e-16), ".-", label=label)
+    verdict = "converged" if result.converged else "not converged"
+    axes.set(xlabel="sweep", title=f"energy {energies[-1]:.13g}, {verdict}")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend()
     figure.savefig(file, format=_image_format(path), dpi=130)

@@ -3,16 +3,15 @@
 import sys
 import time
 from argparse import Namespace
-from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 
 from . import sparse
-from ._commands import Report, chosen_device, describe, refuse_same_file
+from ._commands import Report, chosen_device, describe, opened_plot, refuse_same_file
 from ._disk import replacing
 from ._files import load, write
-from ._plot import new_figure, plot_history
+from ._plot import plot_history
 from .sparse._text import write_into
 
 
@@ -24,21 +23,16 @@ def _read(arguments: Namespace, like: sparse.Model | None = None) -> sparse.Spar
 def fit(arguments: Namespace) -> Report:
     device = chosen_device(arguments.device)
     options = {name: getattr(arguments, name) for name in ("rank", "core_rank", "method", "epochs", "step", "seed")}
-    with ExitStack() as plotting:
-        if arguments.plot:  # whatever is wrong with it is said before the work
-            refuse_same_file(arguments.input, arguments.plot)
-            if arguments.plot.resolve() == arguments.output.resolve():
-                raise ValueError("the plot and the model need different names")
-            new_figure(arguments.plot)
-            image = plotting.enter_context(replacing(arguments.plot, overwrite=arguments.force))
-        refuse_same_file(arguments.input, arguments.output)
+    for target in filter(None, (arguments.plot, arguments.output)):
+        refuse_same_file(arguments.input, target)
+    with opened_plot(arguments, arguments.force) as image:
         with replacing(arguments.output, overwrite=arguments.force) as file:
             x = _read(arguments)
             start = time.perf_counter()
             model = sparse.fit(x, device=device, progress=sys.stderr.isatty(), **options)
             seconds = time.perf_counter() - start
             write(file, model)
-        if arguments.plot:
+        if image:
             plot_history(model, image, arguments.plot)
     return describe(model, arguments.output) | {"entries": len(x), "device": device, "seconds": seconds}
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import _commands, _sparse_commands
+from . import _commands, _physics_commands, _sparse_commands
 from ._commands import Report
 
 
@@ -69,8 +69,35 @@ def _add_sparse_options(fit: argparse.ArgumentParser, predict: argparse.Argument
         sub.add_argument("--encoding", default="utf-8-sig", help="its encoding, if not UTF-8")
 
 
+def _size(text: str) -> list[int]:
+    try:
+        return [int(side) for side in text.lower().split("x")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 100 or 12x4") from None
+
+
+def _add_dmrg_options(dmrg: argparse.ArgumentParser) -> None:
+    dmrg.add_argument("model", choices=["heisenberg", "xxz", "ising"], help="between nearest neighbours")
+    dmrg.add_argument("size", type=_size, help="a chain's length, or a lattice such as 12x4")
+    dmrg.add_argument("output", type=Path, help="the .npz to write, anew after each sweep")
+    dmrg.add_argument("--max-rank", type=int, required=True, help="the largest bond dimension")
+    dmrg.add_argument("--boundary", choices=["open", "periodic", "cylinder"], default="open", help="(default open)")
+    dmrg.add_argument("--spin", default="1/2", help="1/2 (the default), 1, 3/2 and so on")
+    dmrg.add_argument("--coupling", type=float, default=1.0, help="(default 1)")
+    dmrg.add_argument("--anisotropy", type=float, help="for xxz, the factor of Sz Sz")
+    dmrg.add_argument("--field", type=float, help="along z, by default 0; for ising along x, by default 1")
+    dmrg.add_argument("--sites", type=int, choices=[1, 2], default=2, help="how many to optimise at once (default 2)")
+    dmrg.add_argument("--sweeps", type=int, help="run exactly this many; by default, until the energy has converged")
+    dmrg.add_argument("--max-sweeps", type=int, default=100, help="when to give up (default 100)")
+    dmrg.add_argument("--energy-tol", type=float, help="the relative change in a sweep that counts as converged")
+    dmrg.add_argument("--resume", action="store_true", help="go on from the output, if it exists")
+    dmrg.add_argument("--plot", type=Path, metavar="PNG", help="draw the convergence into this image")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="tenfold", description="Compress, complete and permute arrays, and fit sparse tensors.")
+    parser = _Parser(
+        prog="tenfold", description="Compress, complete and permute arrays, fit sparse tensors, and find ground states."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[[argparse.Namespace], Report], summary: str, **files: str) -> argparse.ArgumentParser:
@@ -102,6 +129,7 @@ def _parser() -> argparse.ArgumentParser:
         model="a .npz file written by fit",
         input=entries,
     )
+    dmrg = command(_physics_commands.dmrg, "find the ground state of a spin model")
     demo = command(_commands.demo, "compress a built-in example and check its error")
 
     compress.add_argument("--tol", type=float, help="the largest relative Frobenius error, such as 1e-3")
@@ -119,17 +147,18 @@ def _parser() -> argparse.ArgumentParser:
     for sub in (compress, complete, permute):
         sub.add_argument("--key", help="which array of a .npz or HDF5 file to read, if it has several")
     _add_sparse_options(fit, predict)
-    for sub in (compress, complete, fit):
+    _add_dmrg_options(dmrg)
+    for sub in (compress, complete, fit, dmrg):
         sub.add_argument("--seed", type=int, default=0, help="the same seed, input and device give the same result")
     decompress.add_argument("--slice", type=_index, default=..., help="a part, in NumPy's notation, such as 3,:,10:20")
-    info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra, or the learning curve")
+    info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra, or how a run converged")
     demo.add_argument("--tol", type=float, default=1e-3, help="the largest relative error (default 1e-3)")
     demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None)
-    for sub in (compress, decompress, complete, fit, predict, demo):
+    for sub in (compress, decompress, complete, fit, predict, dmrg, demo):
         sub.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
-    for sub in (compress, decompress, complete, permute, fit, predict, info):
+    for sub in (compress, decompress, complete, permute, fit, predict, dmrg, info):
         sub.add_argument("--force", action="store_true", help="replace an existing output")
-    for sub in (compress, decompress, complete, permute, fit, predict, info, demo):
+    for sub in (compress, decompress, complete, permute, fit, predict, dmrg, info, demo):
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 
@@ -142,7 +171,7 @@ def _readable(name: str, value: Any) -> str:
     if isinstance(value, tuple) and name != "tree":
         return (" x " if name == "shape" else ", ").join(map(str, value)) or "none"
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{value:.13g}" if name.startswith("energy") else f"{value:.4g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 

@@ -15,6 +15,10 @@
 
 namespace tenfold {
 
+namespace blocks {
+class Operations;
+}
+
 namespace sparse {
 class Operations;
 }
@@ -134,6 +138,7 @@ class Backend {
   virtual Index capacity() const = 0;
 
   /// They are valid as long as the back end is.
+  virtual std::unique_ptr<blocks::Operations> block_operations() = 0;
   virtual std::unique_ptr<sparse::Operations> sparse_operations() = 0;
 
   /// Row-major and uninitialised.

@@ -1,5 +1,6 @@
 #include "backend/call.hpp"
 
+#include "backend/blocks/operations.hpp"
 #include "core/text.hpp"
 
 namespace tenfold {
@@ -26,6 +27,11 @@ Call::Call(const Context& context, Device home, std::uint64_t seed) : monitor_(c
   backend_ = open_backend(device, home.is_cpu() || home == device ? context.stream : nullptr, monitor_);
   if (home != device) home_backend_ = open_backend(home, context.stream, monitor_);
   host_ = open_backend(Device::cpu(), nullptr, monitor_);
+}
+
+blocks::Operations& Call::blocks() {
+  if (!blocks_) blocks_ = backend_->block_operations();
+  return *blocks_;
 }
 
 Tensor Call::row_major(const Tensor& input) {

@@ -17,6 +17,7 @@ class Call {
   Call(const Context& context, Device home, std::uint64_t seed = 0);
 
   Backend* operator->() const { return backend_.get(); }
+  blocks::Operations& blocks();
   std::uint64_t next_seed() { return random_bits(seed_, draws_++); }
 
   /// The input, row-major: on the working device, unless it is on the host and can be uploaded as it lies.
@@ -62,6 +63,7 @@ class Call {
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Backend> home_backend_;
   std::unique_ptr<Backend> host_;
+  std::shared_ptr<blocks::Operations> blocks_;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
 };

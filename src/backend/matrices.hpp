@@ -56,11 +56,28 @@ struct Matrices {
     return result;
   }
 
+  Matrices adjoint() const {
+    Matrices result = transposed();
+    result.conjugate = !conjugate && is_complex(dtype);
+    return result;
+  }
+
+  Matrices at(Index index) const { return block(index, 0, 0, rows, columns); }
+
+  /// Some matrices of the stack.
+  Matrices part(Index first, Index many) const {
+    Matrices result = at(first);
+    result.count = many;
+    result.stride = many == 1 ? 0 : stride;
+    return result;
+  }
+
   /// Part of one matrix, cut off at its edges.
   Matrices block(Index index, Index row, Index column, Index height, Index width) const {
     Matrices result = *this;
     result.data += (index * stride + row * row_stride + column * column_stride) * size_of(dtype);
     result.count = 1;
+    result.stride = 0;
     result.rows = std::min(height, rows - row);
     result.columns = std::min(width, columns - column);
     return result;

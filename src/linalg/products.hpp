@@ -30,6 +30,11 @@ inline Tensor column_gram(Call& call, const Tensor& y) {
   return out;
 }
 
+/// Of a contiguous tensor.
+inline double squared_norm(Call& call, const Tensor& tensor) {
+  return call.read(call->reduce(tensor.reshaped({1, -1}), Reduction::energy)).front();
+}
+
 /// A view of shape (stack, n).
 inline Tensor diagonal(const Tensor& squares) {
   return squares.restrided({squares.extent(0), squares.extent(1)},

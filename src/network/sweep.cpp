@@ -15,9 +15,7 @@ Tensor with_children(Call& call, const Node& node, Tensor core, const std::vecto
   return core;
 }
 
-double norm_of(Call& call, const Tensor& tensor) {
-  return std::sqrt(call.read(call->reduce(tensor.reshaped({1, -1}), Reduction::energy)).front());
-}
+double norm_of(Call& call, const Tensor& tensor) { return std::sqrt(linalg::squared_norm(call, tensor)); }
 
 Swept sweep_to_root(Call& call, const std::vector<Node>& nodes, std::vector<Tensor> cores, const Factorize& factorize) {
   Swept swept{std::move(cores), {}, {}};

@@ -126,15 +126,16 @@ class OnDevice : public ::testing::TestWithParam<std::tuple<Device, DType>> {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define TENFOLD_TEST_SUITE(Suite)                                                                                  \
-  using Suite = OnDevice;                                                                                          \
-  INSTANTIATE_TEST_SUITE_P(                                                                                        \
-      , Suite,                                                                                                     \
-      ::testing::Combine(::testing::Values(Device::cpu(), Device::cuda()),                                         \
-                         ::testing::Values(DType::float32, DType::float64, DType::complex64, DType::complex128)),  \
-      [](const auto& test) {                                                                                       \
-        return (std::get<0>(test.param).is_cpu() ? "cpu_" : "cuda_") + std::string(name(std::get<1>(test.param))); \
+#define TENFOLD_INSTANTIATE(Suite, ...)                                                                              \
+  INSTANTIATE_TEST_SUITE_P(                                                                                          \
+      , Suite, ::testing::Combine(::testing::Values(Device::cpu(), Device::cuda()), ::testing::Values(__VA_ARGS__)), \
+      [](const auto& test) {                                                                                         \
+        return (std::get<0>(test.param).is_cpu() ? "cpu_" : "cuda_") + std::string(name(std::get<1>(test.param)));   \
       })
+
+#define TENFOLD_TEST_SUITE(Suite) \
+  using Suite = OnDevice;         \
+  TENFOLD_INSTANTIATE(Suite, DType::float32, DType::float64, DType::complex64, DType::complex128)
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace tenfold::testing

@@ -51,7 +51,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     ("change", "message"),
     [
         ({"tenfold_version": None}, "not a Tenfold file"),
-        ({"tenfold_version": 4}, "format version 4"),
+        ({"tenfold_version": 5}, "format version 5"),
         ({"format": "other"}, "format is 'other'"),
         ({"core_1": None}, "lacks 'core_1'"),
         ({"core_1": np.ones((2, 4, 1))}, "left rank"),

@@ -10,6 +10,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(Monitor& monitor) : Backend(Device::cpu(), monitor) {}
 
   Index capacity() const override;
+  std::unique_ptr<blocks::Operations> block_operations() override;
   std::unique_ptr<sparse::Operations> sparse_operations() override;
   RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   void synchronize() override {}

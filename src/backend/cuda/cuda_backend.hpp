@@ -16,6 +16,7 @@ class CudaBackend final : public Backend {
   ~CudaBackend() override;
 
   Index capacity() const override { return gpu_.total_memory(); }
+  std::unique_ptr<blocks::Operations> block_operations() override;
   std::unique_ptr<sparse::Operations> sparse_operations() override;
   RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   RawTensor allocate_tightly(Index bytes) override;
@@ -52,7 +53,13 @@ class CudaBackend final : public Backend {
   SingularTriplets svd(const Tensor& matrices) override;
 
  private:
+  class BlockOperations;
+
   void convert(const Tensor& from, const Tensor& to) override;
+
+  /// Of one dtype, with a row-major `out` and no conjugate that is not also transposed.
+  void cublas_product(const Matrices& a, const Matrices& b, const Matrices& out, std::complex<double> scale,
+                      bool accumulate);
 
   /// Runs the product through cuBLAS if that can do it.
   bool try_cublas(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options);

@@ -13,7 +13,7 @@ cublasOperation_t operation(const Matrices& matrix) {
 
 /// A scalar in the precision that cuBLAS computes in; a real type reads the first part alone.
 struct Scalar {
-  explicit Scalar(double value) : narrow(static_cast<float>(value)), wide(value) {}
+  explicit Scalar(std::complex<double> value) : narrow(value), wide(value) {}
   const void* as(DType dtype) const { return is_wide(dtype) ? static_cast<const void*>(&wide) : &narrow; }
 
   alignas(8) std::complex<float> narrow;
@@ -21,6 +21,19 @@ struct Scalar {
 };
 
 }  // namespace
+
+void CudaBackend::cublas_product(const Matrices& a, const Matrices& b, const Matrices& out, std::complex<double> scale,
+                                 bool accumulate) {
+  // cuBLAS is column-major, so it computes outᵀ = bᵀ aᵀ.
+  const DType dtype = out.dtype;
+  const cudaDataType type = data_type(dtype);
+  check(cublasGemmStridedBatchedEx_64(toolbox_->blas(stream_), operation(b), operation(a), out.columns, out.rows,
+                                      a.columns, Scalar(scale).as(dtype), b.data, type, b.pitch(), b.stride, a.data,
+                                      type, a.pitch(), a.stride, Scalar(accumulate ? 1 : 0).as(dtype), out.data, type,
+                                      out.pitch(), out.stride, out.count,
+                                      is_wide(dtype) ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+        "multiply");
+}
 
 bool CudaBackend::try_cublas(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options) {
   if (!out.row_major()) return try_cublas(b.transposed(), a.transposed(), out.transposed(), options);
@@ -30,14 +43,7 @@ bool CudaBackend::try_cublas(const Matrices& a, const Matrices& b, const Matrice
                            out.count == std::max(a.count, b.count) && !(a.conjugate && a.row_major()) &&
                            !(b.conjugate && b.row_major());
   if (!expressible || options.hermitian) return false;
-  // cuBLAS is column-major, so it computes outᵀ = bᵀ aᵀ.
-  const cudaDataType type = data_type(dtype);
-  check(cublasGemmStridedBatchedEx_64(toolbox_->blas(stream_), operation(b), operation(a), out.columns, out.rows,
-                                      a.columns, Scalar(options.scale).as(dtype), b.data, type, b.pitch(), b.stride,
-                                      a.data, type, a.pitch(), a.stride, Scalar(options.accumulate ? 1 : 0).as(dtype),
-                                      out.data, type, out.pitch(), out.stride, out.count,
-                                      is_wide(dtype) ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-        "multiply");
+  cublas_product(a, b, out, options.scale, options.accumulate);
   return true;
 }
 

@@ -1,0 +1,79 @@
+#include "linalg/dominant_basis.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/blocks/operations.hpp"
+#include "linalg/dense_spectrum.hpp"
+#include "linalg/orthonormalize.hpp"
+#include "linalg/passes.hpp"
+#include "linalg/products.hpp"
+
+namespace tenfold::linalg {
+namespace {
+
+/// Purification's matrix, with one operation for each part of a step.
+class Iterate {
+ public:
+  Iterate(Call& call, Tensor gram) : call_(call), x_(std::move(gram)) {}
+
+  blocks::Moments start(double shift) {
+    const Tensor next = call_->allocate(x_.shape(), x_.dtype());
+    call_.blocks().run({{{Matrices(next), {{1 / traces(call_, x_).front(), Matrices(x_)}, {shift}}}}});
+    return become(next);
+  }
+
+  blocks::Moments step(double linear, double quadratic) {
+    const Tensor next = call_->allocate(x_.shape(), x_.dtype());
+    call_->product(x_, adjoint(x_), next, {.scale = quadratic, .hermitian = true});
+    if (linear != 0) call_->add(x_, next, linear);
+    return become(next);
+  }
+
+  const Tensor& matrix() const { return x_; }
+
+ private:
+  blocks::Moments become(const Tensor& next) {
+    x_ = next;
+    const double second = squared_norm(call_, x_);
+    return {traces(call_, x_).front(), second};
+  }
+
+  Call& call_;
+  Tensor x_;
+};
+
+Tensor diagonalised_basis(Call& call, const Tensor& gram, const blocks::SubspaceLimits& limits) {
+  if (limits.min_weight == 0) return leading_columns(call->eigh(gram).vectors, limits.max_rank);
+  const Spectrum spectrum = gram_spectrum(call, gram);
+  Index rank = 1;
+  while (rank < limits.max_rank && spectrum.values()[rank] >= limits.min_weight * spectrum.total(0)) ++rank;
+  return leading_columns(spectrum.vectors(), rank);
+}
+
+}  // namespace
+
+std::optional<Tensor> purified_basis(Call& call, const Tensor& gram, const blocks::SubspaceLimits& limits) {
+  Iterate iterate(call, gram);
+  const std::optional<Index> fused = call.blocks().try_purify(gram, limits);
+  const Index rank = fused ? *fused : blocks::purify(iterate, limits);
+  if (rank == 0) return std::nullopt;
+  if (rank == gram.extent(1)) return identities(call, 1, rank, gram.dtype());
+  return orthonormalize(
+      call, multiply(call, iterate.matrix(), random_matrices(call, {1, gram.extent(1), rank}, gram.dtype())));
+}
+
+Tensor dominant_basis(Call& call, const Tensor& slabs, blocks::SubspaceLimits limits) {
+  TensorSource source(slabs, Source::Scale::safe, Source::Slabs::side_by_side);
+  limits.max_rank = std::min({limits.max_rank, source.rows(), source.columns()});
+  if (limits.min_weight == 0 && limits.max_rank == source.rows())
+    return identities(call, 1, source.rows(), slabs.dtype());
+  if (limits.min_weight == 0 && limits.max_rank == source.columns() && source.slabs() == 1)
+    return orthonormalize(call, slabs);
+  if (call.blocks().prefers_purification(source.rows())) {
+    if (auto basis = purified_basis(call, gram(call, source), limits)) return *basis;
+  }
+  return diagonalised_basis(call, gram(call, source), limits);
+}
+
+}  // namespace tenfold::linalg

@@ -1,0 +1,114 @@
+#include "tenfold/dmrg.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "linalg/products.hpp"
+#include "linalg/scaling.hpp"
+#include "physics/measure.hpp"
+#include "physics/schedule.hpp"
+#include "physics/state.hpp"
+
+namespace tenfold::physics {
+namespace {
+
+/// The largest ranks that a state can have, at each bond from the one before the first site.
+Shape full_ranks(const Shape& extents, Index max_rank) {
+  const Index most = std::min<Index>(max_rank, Index{1} << 32U);
+  Shape ranks(extents.size() + 1, 1);
+  for (std::size_t site = 0; site + 1 < extents.size(); ++site)
+    ranks[site + 1] = std::min(most, ranks[site] * extents[site]);
+  for (std::size_t site = extents.size() - 1; site > 0; --site)
+    ranks[site] = std::min(ranks[site], ranks[site + 1] * extents[site]);
+  return ranks;
+}
+
+std::vector<Tensor> random_cores(Call& call, const Shape& extents, Index max_rank, DType dtype) {
+  const Shape ranks = full_ranks(extents, max_rank);
+  double entries = 0;
+  for (const Index rank : ranks) entries += std::pow(static_cast<double>(rank), 2);
+  call.require_capacity(entries * static_cast<double>(std::ranges::min(extents) * size_of(dtype)),
+                        "a state of this max_rank");
+  std::vector<Tensor> cores;
+  for (std::size_t site = 0; site < extents.size(); ++site)
+    cores.push_back(linalg::random_matrices(call, {ranks[site], extents[site], ranks[site + 1]}, dtype));
+  return cores;
+}
+
+/// Each at a scale near 1.
+std::vector<Tensor> given_cores(Call& call, const tt::TensorTrain& state, DType dtype) {
+  std::vector<Tensor> cores;
+  for (const Tensor& core : state.cores()) {
+    const Tensor wide = promoted(call, core, dtype);
+    cores.push_back(linalg::normalize(call, "dmrg", wide.reshaped({1, -1})).tensor.reshaped(core.shape()));
+  }
+  return cores;
+}
+
+DType result_dtype(const Hamiltonian& h, const OperatorTrain& train, const DmrgOptions& options) {
+  bool complex = train.is_complex();
+  const auto include = [&](std::string_view noun, const tt::TensorTrain& state) {
+    require_state_of("dmrg", noun, state, h.extents());
+    complex = complex || is_complex(state.dtype());
+  };
+  if (options.initial) include("the initial state", *options.initial);
+  for (const tt::TensorTrain& state : options.orthogonal_to) include("a state of orthogonal_to", state);
+  const DType dtype = options.dtype.value_or(complex ? DType::complex128 : DType::float64);
+  require(is_complex(dtype) || !complex, "dmrg: the Hamiltonian or a given state is complex, so dtype cannot be ",
+          name(dtype));
+  return dtype;
+}
+
+}  // namespace
+
+GroundState dmrg(const Hamiltonian& h, const DmrgOptions& options, const Context& context) {
+  const OperatorTrain train = compile_hermitian("dmrg", h);
+  Schedule schedule(options, train);
+  const DType dtype = result_dtype(h, train, options);
+  const DType wide = widened(dtype);
+  double states = 1;
+  for (const Index extent : h.extents()) states *= static_cast<double>(extent);
+  require(static_cast<double>(options.orthogonal_to.size()) < states, "dmrg: orthogonal_to has ",
+          options.orthogonal_to.size(), " states, which leaves none of the ", states, " that there are");
+
+  const Device home = options.initial                 ? options.initial->device()
+                      : options.orthogonal_to.empty() ? Device::cpu()
+                                                      : options.orthogonal_to.front().device();
+  for (const tt::TensorTrain& state : options.orthogonal_to)
+    require(state.device() == home, "dmrg: the given states are on both ", home.name(), " and ", state.device().name());
+  Call call(context, home, options.seed);
+  std::vector<std::vector<Tensor>> lower;
+  lower.reserve(options.orthogonal_to.size());
+  for (const tt::TensorTrain& state : options.orthogonal_to)
+    lower.push_back(canonical_cores(call, "dmrg", state, wide));
+  Sweeper sweeper(call, train,
+                  options.initial ? given_cores(call, *options.initial, wide)
+                                  : random_cores(call, h.extents(), schedule.first_rank(), wide),
+                  lower);
+
+  std::vector<Sweep> history;
+  while (true) {
+    call->monitor().begin_stage(schedule.share(), 1);
+    const auto start = std::chrono::steady_clock::now();
+    const SweepOutcome outcome = sweeper.sweep(schedule.next());
+    schedule.record(outcome);
+    history.push_back({reported_energy(train, outcome.energy), outcome.largest_discarded, outcome.rank,
+                       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
+    if (!schedule.over() && !options.on_sweep) continue;
+
+    std::vector<Tensor> cores = sweeper.cores();
+    for (Tensor& core : cores) core = call.deliver(call.copy(core, dtype), dtype);
+    call->synchronize();
+    GroundState result{tt::TensorTrain(cores), history, schedule.converged()};
+    if (dtype != wide)
+      result.history.back().energy = reported_energy(train, mean_of(call, "dmrg", train, result.state));
+    if (options.on_sweep) options.on_sweep(result);
+    if (!schedule.over()) continue;
+    call.finish();
+    return result;
+  }
+}
+
+}  // namespace tenfold::physics

@@ -1,0 +1,87 @@
+#include "physics/measure.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "linalg/products.hpp"
+#include "network/operands.hpp"
+#include "network/sweep.hpp"
+#include "physics/environment.hpp"
+#include "physics/state.hpp"
+#include "tenfold/measure.hpp"
+
+namespace tenfold::physics {
+namespace {
+
+std::vector<Tensor> cores_for(Call& call, std::string_view caller, const OperatorTrain& h,
+                              const tt::TensorTrain& state) {
+  return canonical_cores(call, caller, state, h.is_complex() ? DType::complex128 : widened(state.dtype()));
+}
+
+/// The expectation of the paths from the first of `channels` to the last, through the sites that `site_at` gives.
+template <typename SiteAt>
+double sandwich(Call& call, const std::vector<Tensor>& cores, Index channels, const SiteAt& site_at) {
+  Environment environment = Environment::edge(call, channels, cores.front().dtype());
+  for (std::size_t site = 0; site < cores.size(); ++site) {
+    network::begin_node(call, site, cores.size());
+    blocks::Stage forming;
+    const Enlarged enlarged(call, environment, site_at(site), forming);
+    call.blocks().run({forming});
+    environment = enlarged.project(call, network::as_columns(call.take(cores[site].permuted({1, 0, 2}))));
+  }
+  return call.read(environment.stack).back();
+}
+
+double mean_of(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores) {
+  return sandwich(call, cores, 2, [&](std::size_t site) { return h.sites[site]; });
+}
+
+}  // namespace
+
+double mean_of(Call& call, std::string_view caller, const OperatorTrain& h, const tt::TensorTrain& state) {
+  return mean_of(call, h, cores_for(call, caller, h, state));
+}
+
+double reported_energy(const OperatorTrain& h, double mean) {
+  // Each site's basis is orthonormal only to an epsilon or two, and scales all the energy behind it.
+  const double rounding = (4 + static_cast<double>(h.sites.size()) / 4) * std::abs(mean) * epsilon(DType::float64);
+  return h.constant.real() + h.scale * (mean + rounding);
+}
+
+double energy(const Hamiltonian& h, const tt::TensorTrain& state, const Context& context) {
+  require_state_of("energy", "the state", state, h.extents());
+  const OperatorTrain train = compile_hermitian("energy", h);
+  Call call(context, state.device());
+  const double mean = mean_of(call, "energy", train, state);
+  call.finish();
+  return reported_energy(train, mean);
+}
+
+double variance(const Hamiltonian& h, const tt::TensorTrain& state, const Context& context) {
+  require_state_of("variance", "the state", state, h.extents());
+  const OperatorTrain train = compile_hermitian("variance", h);
+  Call call(context, state.device());
+  const std::vector<Tensor> cores = cores_for(call, "variance", train, state);
+  // Each site takes its share of the mean off, so that no large sums are left to cancel.
+  const double share = mean_of(call, train, cores) / static_cast<double>(cores.size());
+  const double squares = sandwich(call, cores, 4, [&](std::size_t number) {
+    OperatorSite site = train.sites[number];
+    site.add_identity(idle, finished, -share);
+    return squared(site);
+  });
+  call.finish();
+  return std::max(0.0, squares) * train.scale * train.scale;
+}
+
+std::vector<double> entropy(const tt::TensorTrain& state, const Context& context) {
+  std::vector<double> entropies;
+  for (const std::vector<double>& values : spectra(state, context)) {
+    require(values.front() > 0, "entropy: the state is zero");
+    double& sum = entropies.emplace_back(0);
+    for (const double value : values) sum -= value > 0 ? 2 * value * value * std::log(std::min(value, 1.0)) : 0;
+  }
+  return entropies;
+}
+
+}  // namespace tenfold::physics

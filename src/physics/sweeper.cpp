@@ -1,0 +1,153 @@
+#include "physics/sweeper.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "linalg/dominant_basis.hpp"
+#include "linalg/lanczos.hpp"
+#include "linalg/products.hpp"
+#include "network/sweep.hpp"
+#include "physics/state.hpp"
+
+namespace tenfold::physics {
+
+using network::as_columns;
+
+Sweeper::Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores,
+                 const std::vector<std::vector<Tensor>>& lower)
+    : call_(call), h_(h), environments_(cores.size() + 1, Environment::edge(call, 2, cores.front().dtype())) {
+  for (const OperatorSite& site : h.sites) mirrored_.push_back(mirrored(site));
+  for (const Tensor& core : cores) cores_.push_back(call.copy(core.permuted({1, 0, 2}), core.dtype()));
+  for (const auto& state : lower) lower_.emplace_back(call, state);
+
+  // A pass from the last site, which optimises nothing, makes the cores orthonormal.
+  turn(std::ssize(cores) - 1);
+  for (Position at{std::ssize(cores) - 1, -1};; --at.site) {
+    call->monitor().poll();
+    const Tensor theta = as_columns(cores_[at.site]);
+    const double norm = network::norm_of(call, theta);
+    require(norm > 0, "dmrg: the initial state is zero");
+    if (norm < 1e-4 || norm > 1e4) multiply_by(call, theta, 1 / norm);
+    if (at.site == 0) break;
+    blocks::Stage forming;
+    const Enlarged behind = enlarged(at, forming);
+    call.blocks().run({forming});
+    move(at, behind, theta, linalg::dominant_basis(call, theta, {theta.extent(2)}), 1);
+  }
+  turn(0);
+}
+
+Enlarged Sweeper::enlarged(Position at, blocks::Stage& forming) const {
+  return {call_, environments_[at.behind()], site_at(at), forming};
+}
+
+void Sweeper::turn(Index site) { cores_[site] = call_.copy(transposed(cores_[site]), cores_[site].dtype()); }
+
+SweepOutcome Sweeper::sweep(const SweepPlan& plan) {
+  const Index last = std::ssize(cores_) - 1;
+  if (last == 0) update({0, 1}, plan);
+  for (Index site = 0; site < last; ++site) update({site, 1}, plan);
+  turn(last);
+  for (Index site = last; site > 0; --site) update({site, -1}, plan);
+  return finish();
+}
+
+void Sweeper::update(Position at, const SweepPlan& plan) {
+  call_->monitor().poll();
+  const int sites = cores_.size() == 1 ? 1 : plan.sites;
+  const Environment& middle = environments_[at.ahead()];
+  blocks::Stage forming;
+  const Enlarged behind = enlarged(at, forming);
+  const Enlarged ahead =
+      sites == 2 ? enlarged(at.facing(), forming) : Enlarged(call_, middle, empty_site(middle.channels()), forming);
+  const Matrices centre = blocks::matrix_of(cores_[at.site]);
+  const Matrices next = sites == 2 ? blocks::matrix_of(cores_[at.facing().site]).transposed() : Matrices{};
+  const Tensor theta = call_->allocate({1, centre.rows, sites == 2 ? next.columns : centre.columns}, centre.dtype);
+  forming.push_back({Matrices(theta), {{1, centre, next}}});
+  call_.blocks().run({forming});
+
+  const bool deep = at.direction < 0 && at.site == std::ssize(cores_) / 2;
+  if (const double kick = deep ? plan.deep_kick : plan.kick; kick > 0)
+    call_->add_noise(theta, kick * std::sqrt(3 / static_cast<double>(theta.size())), call_.next_seed());
+  // No level is further than twice the bound from another.
+  linalg::Penalty penalty{.weight = 2 * h_.norm_bound};
+  for (const Overlap& state : lower_) penalty.vectors.push_back(state.local(call_, at, sites));
+  std::vector<Tensor> scratch;
+  linalg::lower_by_lanczos(call_, behind.join(call_, ahead, theta, scratch), deep ? plan.deep_lanczos : plan.lanczos,
+                           penalty);
+  scratch.clear();
+  if (cores_.size() == 1) {
+    cores_[0] = theta.reshaped(cores_[0].shape());
+    return;
+  }
+
+  const bool mixes = plan.mixing > 0 && !spans_all_ahead(at, theta.extent(2));
+  const Tensor basis =
+      linalg::dominant_basis(call_, mixes ? behind.images(call_, theta, std::sqrt(plan.mixing)) : theta, plan.limits);
+  move(at, behind, theta, basis, sites);
+  if (basis.extent(2) < std::min(theta.extent(1), theta.extent(2)) || mixes)
+    kept_.push_back(call_->reduce(cores_[at.facing().site].reshaped({1, -1}), Reduction::energy));
+}
+
+bool Sweeper::spans_all_ahead(Position at, Index states) const {
+  Index all = 1;
+  for (Index site = at.facing().site; site >= 0 && site < std::ssize(cores_) && all <= states; site += at.direction)
+    all *= h_.sites[site].extent;
+  return all <= states;
+}
+
+void Sweeper::move(Position at, const Enlarged& behind, const Tensor& theta, const Tensor& basis, int sites) {
+  const Index rank = basis.extent(2);
+  const Tensor next = cores_[at.facing().site];
+  const Tensor centre = call_->allocate({next.extent(0), rank, next.extent(1)}, theta.dtype());
+  const Matrices adjoint_basis = Matrices(basis).adjoint();
+  if (sites == 2) {
+    const Tensor by_state = theta.reshaped({theta.extent(1), next.extent(0), -1}).permuted({1, 0, 2});
+    environments_[at.ahead()] =
+        behind.project(call_, basis, {{Matrices(centre), {{1, adjoint_basis, Matrices(by_state)}}}});
+  } else {
+    const Tensor rest = call_->allocate({1, rank, theta.extent(2)}, theta.dtype());
+    environments_[at.ahead()] = behind.project(call_, basis, {{Matrices(rest), {{1, adjoint_basis, Matrices(theta)}}}});
+    call_.blocks().run({{{Matrices(centre), {{1, Matrices(rest), Matrices(next).transposed()}}}}});
+  }
+  for (Overlap& state : lower_) state.advance(call_, at, basis);
+  cores_[at.site] = call_.take(basis).reshaped({behind.extent(), -1, rank});
+  cores_[at.facing().site] = centre;
+}
+
+SweepOutcome Sweeper::finish() {
+  const Position end{0, -1};
+  const Tensor centre = as_columns(cores_[0]);
+  multiply_by(call_, centre, 1 / network::norm_of(call_, centre));
+  const Tensor kept = call_->allocate({std::ssize(kept_), 1, 1}, DType::float64);
+  blocks::Stage gathering;
+  for (const Tensor& one : kept_)
+    gathering.push_back({Matrices(kept).at(std::ssize(gathering)), {{1, blocks::matrix_of(one)}}});
+  call_.blocks().run({gathering});
+
+  blocks::Stage forming;
+  const Enlarged whole = enlarged(end, forming);
+  call_.blocks().run({forming});
+  SweepOutcome outcome{call_.read(whole.project(call_, centre).stack).front(), 0, 0, 1, 0};
+  for (const double weight : kept_.empty() ? std::vector<double>{} : call_.read(kept)) {
+    outcome.largest_discarded = std::max(outcome.largest_discarded, 1 - weight);
+    outcome.total_discarded += std::max(0.0, 1 - weight);
+  }
+  for (const Overlap& state : lower_)
+    outcome.overlap +=
+        linalg::squared_norm(call_, linalg::multiply(call_, adjoint(centre), state.local(call_, end, 1)));
+  for (const Tensor& core : cores_) outcome.rank = std::max(outcome.rank, core.extent(2));
+  kept_.clear();
+  turn(0);
+  return outcome;
+}
+
+std::vector<Tensor> Sweeper::cores() const {
+  std::vector<Tensor> views;
+  views.reserve(cores_.size());
+  for (const Tensor& core : cores_) views.push_back(core.permuted(views.empty() ? Shape{1, 0, 2} : Shape{2, 0, 1}));
+  return views;
+}
+
+}  // namespace tenfold::physics

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <vector>
+
+#include "physics/environment.hpp"
+#include "physics/overlap.hpp"
+
+namespace tenfold::physics {
+
+/// How to run one sweep.
+struct SweepPlan {
+  int sites;
+  blocks::SubspaceLimits limits;
+  blocks::LanczosOptions lanczos;
+
+  /// The norm of a random vector added to each Lanczos start, which lets it leave an eigenstate.
+  double kick = 0;
+
+  /// The weight of White's perturbation (2005): the basis also keeps what the operators that cross the bond lead to.
+  double mixing = 0;
+
+  /// For one update, in the middle, where the space is largest. Many steps part levels that sweeps alone would not.
+  blocks::LanczosOptions deep_lanczos = lanczos;
+  double deep_kick = 0;
+};
+
+/// Energies are those of the operator train's paths, without its scale and constant.
+struct SweepOutcome {
+  double energy;
+  double largest_discarded;
+  double total_discarded;
+  Index rank;
+
+  /// Σ |⟨lower|state⟩|² over the lower states.
+  double overlap;
+};
+
+/// A state in mixed canonical form, with the environments on both sides of its centre. Between sweeps that is site 0.
+class Sweeper {
+ public:
+  /// All cores are (before, d, after), wide and contiguous. The state's may have any gauge and a moderate scale, and
+  /// the `lower` states' are canonical.
+  Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores,
+          const std::vector<std::vector<Tensor>>& lower);
+
+  SweepOutcome sweep(const SweepPlan& plan);
+
+  /// Views (before, d, after) of the state, which later sweeps leave as they are.
+  std::vector<Tensor> cores() const;
+
+ private:
+  const OperatorSite& site_at(Position at) const { return at.direction > 0 ? h_.sites[at.site] : mirrored_[at.site]; }
+  Enlarged enlarged(Position at, blocks::Stage& forming) const;
+
+  void update(Position at, const SweepPlan& plan);
+
+  /// Whether the sites ahead have no more states than these, so that mixing could add none of use.
+  bool spans_all_ahead(Position at, Index states) const;
+
+  /// Leaves the basis at the site, and takes the rest of θ on to the next one.
+  void move(Position at, const Enlarged& behind, const Tensor& theta, const Tensor& basis, int sites);
+
+  void turn(Index site);
+  SweepOutcome finish();
+
+  Call& call_;
+  const OperatorTrain& h_;
+  std::vector<OperatorSite> mirrored_;
+
+  /// Each is (d, behind, ahead), facing the centre. The centre faces the way of the sweep.
+  std::vector<Tensor> cores_;
+
+  /// For each bond, that of the side away from the centre.
+  std::vector<Environment> environments_;
+
+  std::vector<Overlap> lower_;
+
+  /// The squared norm that each truncation of this sweep kept.
+  std::vector<Tensor> kept_;
+};
+
+}  // namespace tenfold::physics
