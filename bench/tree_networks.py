@@ -14,7 +14,7 @@ X, Z = torch.tensor([[0.0, 1], [1, 0]]).double(), torch.tensor([[1.0, 0], [0, -1
 
 
 def torch_sweep(layers: list[torch.Tensor], physical: list[torch.Tensor], driver: str | None) -> list[torch.Tensor]:
-    """Each product is formed once, and equal layers share one SVD. It is spared momentum and the bounds on the shifts."""
+    """Each product is formed once, and equal layers share one SVD. It is spared momentum and the shifts' bounds."""
     h, a, b = physical
     images = []
     for w in layers:
@@ -69,9 +69,8 @@ def compare(rank: int, device: str, rivals: str, profiled: bool) -> None:
             print(f"  {name:<20}did not converge")
     if device == "cuda" or rank <= 32:
         total, tree = measure(solve, runs=1)
-        print(
-            f"  converged in {len(tree.history)} sweeps and {total:.0f} ms, {tree.energy_per_site + 4 / math.pi:.2e} above -4/pi"
-        )
+        excess = tree.energy_per_site + 4 / math.pi
+        print(f"  converged in {len(tree.history)} sweeps and {total:.0f} ms, {excess:.2e} above -4/pi")
 
 
 def compare_all(device: str, suite: str, rivals: str, profiled: bool) -> None:

@@ -100,6 +100,16 @@ std::vector<double> Call::read(const Tensor& tensor) {
   return values;
 }
 
+std::vector<double> Call::read_each(const std::vector<Tensor>& numbers) {
+  if (numbers.empty()) return {};
+  const Tensor all = backend_->allocate({std::ssize(numbers), 1, 1}, DType::float64);
+  blocks::Stage gathering;
+  for (const Tensor& one : numbers)
+    gathering.push_back({Matrices(all).at(std::ssize(gathering)), {{1, blocks::matrix_of(one)}}});
+  blocks().run({gathering});
+  return read(all);
+}
+
 Tensor Call::write(const std::vector<double>& values) {
   return {uploaded(*backend_, Tensor::view(values.data(), {std::ssize(values)})), DType::float64};
 }

@@ -52,6 +52,9 @@ class Call {
   /// The real parts of a wide tensor, on the host.
   std::vector<double> read(const Tensor& tensor);
 
+  /// One float64 from each of the tensors, with one wait for the device.
+  std::vector<double> read_each(const std::vector<Tensor>& numbers);
+
   /// A float64 vector on the working device.
   Tensor write(const std::vector<double>& values);
 

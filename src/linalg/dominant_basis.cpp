@@ -23,7 +23,8 @@ class Iterate {
     return become(next);
   }
 
-  blocks::Moments step(double linear, double quadratic) {
+  blocks::Moments step(blocks::Polynomial polynomial) {
+    const auto [linear, quadratic] = polynomial;
     const Tensor next = call_->allocate(x_.shape(), x_.dtype());
     call_->product(x_, adjoint(x_), next, {.scale = quadratic, .hermitian = true});
     if (linear != 0) call_->add(x_, next, linear);
@@ -43,6 +44,23 @@ class Iterate {
   Tensor x_;
 };
 
+/// An orthonormal basis of the columns of y, which the stage may be what fills. After one round of Cholesky QR the Gram
+/// matrix is I + E, and mostly E² is lost in rounding. Then I - E / 2 does the work of a second round.
+Tensor spanning_basis(Call& call, const Tensor& y, const blocks::Stage& filling = {}) {
+  const Tensor gram = call->allocate({1, y.extent(2), y.extent(2)}, y.dtype());
+  const Tensor rough = call->allocate(y.shape(), y.dtype());
+  Tensor basis = call->allocate(y.shape(), y.dtype());
+  const Matrices given(y);
+  const Matrices q(rough);
+  const Matrices e(gram);
+  call.blocks().run({filling, {{e, {{1, given.adjoint(), given}}}}});
+  const Tensor inverse = call->cholesky(gram, Triangle::inverse, 0);
+  call.blocks().run({{{q, {{1, given, Matrices(inverse)}}}},
+                     {{e, {{1, q.adjoint(), q}, {-1}}}},
+                     {{Matrices(basis), {{1, q}, {-0.5, q, e}}}}});
+  return squared_norm(call, gram) < 1e-16 ? basis : orthonormalize(call, rough);
+}
+
 Tensor diagonalised_basis(Call& call, const Tensor& gram, const blocks::SubspaceLimits& limits) {
   if (limits.min_weight == 0) return leading_columns(call->eigh(gram).vectors, limits.max_rank);
   const Spectrum spectrum = gram_spectrum(call, gram);
@@ -54,13 +72,15 @@ Tensor diagonalised_basis(Call& call, const Tensor& gram, const blocks::Subspace
 }  // namespace
 
 std::optional<Tensor> purified_basis(Call& call, const Tensor& gram, const blocks::SubspaceLimits& limits) {
+  const Tensor random = random_matrices(call, {1, gram.extent(1), limits.max_rank}, gram.dtype());
   Iterate iterate(call, gram);
   const std::optional<Index> fused = call.blocks().try_purify(gram, limits);
   const Index rank = fused ? *fused : blocks::purify(iterate, limits);
   if (rank == 0) return std::nullopt;
   if (rank == gram.extent(1)) return identities(call, 1, rank, gram.dtype());
-  return orthonormalize(
-      call, multiply(call, iterate.matrix(), random_matrices(call, {1, gram.extent(1), rank}, gram.dtype())));
+  const Tensor y = call->allocate({1, gram.extent(1), rank}, gram.dtype());
+  return spanning_basis(call, y,
+                        {{Matrices(y), {{1, Matrices(iterate.matrix()), Matrices(leading_columns(random, rank))}}}});
 }
 
 Tensor dominant_basis(Call& call, const Tensor& slabs, blocks::SubspaceLimits limits) {
@@ -69,7 +89,7 @@ Tensor dominant_basis(Call& call, const Tensor& slabs, blocks::SubspaceLimits li
   if (limits.min_weight == 0 && limits.max_rank == source.rows())
     return identities(call, 1, source.rows(), slabs.dtype());
   if (limits.min_weight == 0 && limits.max_rank == source.columns() && source.slabs() == 1)
-    return orthonormalize(call, slabs);
+    return spanning_basis(call, slabs);
   if (call.blocks().prefers_purification(source.rows())) {
     if (auto basis = purified_basis(call, gram(call, source), limits)) return *basis;
   }

@@ -23,8 +23,7 @@ Tensor cholesky_qr(Call& call, Tensor y, bool by_substitution) {
     } else {
       y = multiply(call, y, triangle);
     }
-    const double worst = std::ranges::max(call.read(coupling));
-    if (worst < 0.25) return y;
+    if (std::ranges::all_of(call.read(coupling), [](double value) { return value < 0.25; })) return y;
     // Exactly dependent columns need something to amplify: noise under the rounding error of a unit column.
     const double amplitude = epsilon(DType::float64) / 4 / std::sqrt(static_cast<double>(y.extent(1)));
     if (round > 0) call->add_noise(y, amplitude, call.next_seed());

@@ -41,11 +41,13 @@ Normalized normalize(Call& call, std::string_view caller, const Tensor& input) {
   return result;
 }
 
-void require_finite(Call& call, std::string_view caller, const std::vector<Tensor>& tensors) {
-  std::vector<Tensor> largest;
-  largest.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) largest.push_back(call->reduce(tensor.reshaped({1, -1}), Reduction::largest));
-  for (const Tensor& value : largest) require_finite(caller, call.read(value).front());
+std::vector<double> require_finite(Call& call, std::string_view caller, const std::vector<Tensor>& tensors) {
+  std::vector<Tensor> reduced;
+  reduced.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) reduced.push_back(call->reduce(tensor.reshaped({1, -1}), Reduction::largest));
+  std::vector<double> largest = call.read_each(reduced);
+  for (const double value : largest) require_finite(caller, value);
+  return largest;
 }
 
 void restore_scale(Call& call, std::string_view caller, const std::vector<Tensor>& cores, double exponent,

@@ -28,8 +28,8 @@ struct Normalized {
 /// Brings the largest entries near 1. NaN or infinity is an error, in which `caller` names the public function.
 Normalized normalize(Call& call, std::string_view caller, const Tensor& input);
 
-/// Throws unless every entry of the contiguous tensors is finite.
-void require_finite(Call& call, std::string_view caller, const std::vector<Tensor>& tensors);
+/// Throws unless every entry of the contiguous tensors is finite. Returns the largest part of each.
+std::vector<double> require_finite(Call& call, std::string_view caller, const std::vector<Tensor>& tensors);
 
 /// Multiplies by 2^exponent the tensor that contiguous `cores` are the factors of. The last takes it all if it safely
 /// can in `dtype`, so that the others keep their orthonormal columns; otherwise they share it evenly.

@@ -6,7 +6,6 @@
 
 #include "core/text.hpp"
 #include "linalg/products.hpp"
-#include "linalg/scaling.hpp"
 #include "physics/measure.hpp"
 #include "physics/schedule.hpp"
 #include "physics/state.hpp"
@@ -34,16 +33,6 @@ std::vector<Tensor> random_cores(Call& call, const Shape& extents, Index max_ran
   std::vector<Tensor> cores;
   for (std::size_t site = 0; site < extents.size(); ++site)
     cores.push_back(linalg::random_matrices(call, {ranks[site], extents[site], ranks[site + 1]}, dtype));
-  return cores;
-}
-
-/// Each at a scale near 1.
-std::vector<Tensor> given_cores(Call& call, const tt::TensorTrain& state, DType dtype) {
-  std::vector<Tensor> cores;
-  for (const Tensor& core : state.cores()) {
-    const Tensor wide = promoted(call, core, dtype);
-    cores.push_back(linalg::normalize(call, "dmrg", wide.reshaped({1, -1})).tensor.reshaped(core.shape()));
-  }
   return cores;
 }
 
@@ -83,10 +72,10 @@ GroundState dmrg(const Hamiltonian& h, const DmrgOptions& options, const Context
   lower.reserve(options.orthogonal_to.size());
   for (const tt::TensorTrain& state : options.orthogonal_to)
     lower.push_back(canonical_cores(call, "dmrg", state, wide));
-  Sweeper sweeper(call, train,
-                  options.initial ? given_cores(call, *options.initial, wide)
-                                  : random_cores(call, h.extents(), schedule.first_rank(), wide),
-                  lower);
+  Sweeper sweeper(
+      call, train,
+      options.initial ? options.initial->cores() : random_cores(call, h.extents(), schedule.first_rank(), wide), wide,
+      lower);
 
   std::vector<Sweep> history;
   while (true) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/random.hpp"
 #include "core/text.hpp"
@@ -71,20 +72,24 @@ SmallMatrix adjoint_of(const SmallMatrix& matrix) {
 
 double spectral_norm(const SmallMatrix& matrix) {
   const Index n = side_of(matrix);
-  const double largest = std::abs(std::ranges::max(matrix, {}, [](Number entry) { return std::abs(entry); }));
-  if (largest == 0) return 0;
+  double largest = 0;
+  for (const Number entry : matrix) largest = std::max({largest, std::abs(entry.real()), std::abs(entry.imag())});
+  if (largest < 1e-300) return 0;
   std::vector<Number> vector(n);
+  std::vector<Number> image(n);
   for (Index i = 0; i < n; ++i) vector[i] = {random_uniform(0, i), random_uniform(1, i)};
   double gain = 1;
   for (int step = 0; step < 24; ++step) {  // by A and Aᴴ in turn
-    std::vector<Number> image(n);
+    double energy = 0;
     for (Index i = 0; i < n; ++i) {
+      image[i] = 0;
       for (Index j = 0; j < n; ++j)
-        image[i] += (step % 2 == 0 ? matrix[i * n + j] : std::conj(matrix[j * n + i])) / largest * (vector[j] / gain);
+        image[i] += (step % 2 == 0 ? matrix[i * n + j] : std::conj(matrix[j * n + i])) / largest * vector[j];
+      image[i] /= gain;
+      energy += std::norm(image[i]);
     }
-    vector = std::move(image);
-    gain = 0;
-    for (const Number entry : vector) gain = std::hypot(gain, std::abs(entry));
+    vector.swap(image);
+    if (const double before = std::exchange(gain, std::sqrt(energy)); step > 1 && gain < before * (1 + 1e-9)) break;
   }
   return largest * std::max(gain, 1.0);
 }

@@ -7,6 +7,7 @@
 #include "linalg/dominant_basis.hpp"
 #include "linalg/lanczos.hpp"
 #include "linalg/products.hpp"
+#include "linalg/scaling.hpp"
 #include "network/sweep.hpp"
 #include "physics/state.hpp"
 
@@ -14,11 +15,23 @@ namespace tenfold::physics {
 
 using network::as_columns;
 
-Sweeper::Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores,
+namespace {
+
+/// Brings part of the initial state near a size of 1.
+void moderate(Call& call, const Tensor& part, double size) {
+  require(size > 0, "dmrg: the initial state is zero");
+  if (size < 1e-6 || size > 1e6) multiply_by(call, part, 1 / std::max(size, 1e-300));
+}
+
+}  // namespace
+
+Sweeper::Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores, DType dtype,
                  const std::vector<std::vector<Tensor>>& lower)
-    : call_(call), h_(h), environments_(cores.size() + 1, Environment::edge(call, 2, cores.front().dtype())) {
+    : call_(call), h_(h), environments_(cores.size() + 1, Environment::edge(call, 2, dtype)) {
   for (const OperatorSite& site : h.sites) mirrored_.push_back(mirrored(site));
-  for (const Tensor& core : cores) cores_.push_back(call.copy(core.permuted({1, 0, 2}), core.dtype()));
+  for (const Tensor& core : cores) cores_.push_back(promoted(call, core.permuted({1, 0, 2}), dtype));
+  const std::vector<double> largest = linalg::require_finite(call, "dmrg", cores_);
+  for (std::size_t site = 0; site < cores.size(); ++site) moderate(call, cores_[site], largest[site]);
   for (const auto& state : lower) lower_.emplace_back(call, state);
 
   // A pass from the last site, which optimises nothing, makes the cores orthonormal.
@@ -26,9 +39,7 @@ Sweeper::Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& 
   for (Position at{std::ssize(cores) - 1, -1};; --at.site) {
     call->monitor().poll();
     const Tensor theta = as_columns(cores_[at.site]);
-    const double norm = network::norm_of(call, theta);
-    require(norm > 0, "dmrg: the initial state is zero");
-    if (norm < 1e-4 || norm > 1e4) multiply_by(call, theta, 1 / norm);
+    moderate(call, theta, network::norm_of(call, theta));
     if (at.site == 0) break;
     blocks::Stage forming;
     const Enlarged behind = enlarged(at, forming);
@@ -120,17 +131,11 @@ SweepOutcome Sweeper::finish() {
   const Position end{0, -1};
   const Tensor centre = as_columns(cores_[0]);
   multiply_by(call_, centre, 1 / network::norm_of(call_, centre));
-  const Tensor kept = call_->allocate({std::ssize(kept_), 1, 1}, DType::float64);
-  blocks::Stage gathering;
-  for (const Tensor& one : kept_)
-    gathering.push_back({Matrices(kept).at(std::ssize(gathering)), {{1, blocks::matrix_of(one)}}});
-  call_.blocks().run({gathering});
-
   blocks::Stage forming;
   const Enlarged whole = enlarged(end, forming);
   call_.blocks().run({forming});
   SweepOutcome outcome{call_.read(whole.project(call_, centre).stack).front(), 0, 0, 1, 0};
-  for (const double weight : kept_.empty() ? std::vector<double>{} : call_.read(kept)) {
+  for (const double weight : call_.read_each(kept_)) {
     outcome.largest_discarded = std::max(outcome.largest_discarded, 1 - weight);
     outcome.total_discarded += std::max(0.0, 1 - weight);
   }

@@ -38,9 +38,9 @@ struct SweepOutcome {
 /// A state in mixed canonical form, with the environments on both sides of its centre. Between sweeps that is site 0.
 class Sweeper {
  public:
-  /// All cores are (before, d, after), wide and contiguous. The state's may have any gauge and a moderate scale, and
-  /// the `lower` states' are canonical.
-  Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores,
+  /// Cores are (before, d, after). The state's may be anywhere and of any gauge. Those of the `lower` states are
+  /// canonical, and of the wide `dtype` that the work is done in.
+  Sweeper(Call& call, const OperatorTrain& h, const std::vector<Tensor>& cores, DType dtype,
           const std::vector<std::vector<Tensor>>& lower);
 
   SweepOutcome sweep(const SweepPlan& plan);

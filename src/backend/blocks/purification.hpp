@@ -25,40 +25,67 @@ struct Moments {
   double second;
 };
 
+/// X ← linear · X + quadratic · X².
+struct Polynomial {
+  double linear;
+  double quadratic;
+};
+
+/// Chooses the steps.
+class Steering {
+ public:
+  /// Keeps values that are lost in rounding positive.
+  static constexpr double shift = 2e-16;
+
+  TENFOLD_HOST_DEVICE explicit Steering(const SubspaceLimits& limits)
+      : rank_(static_cast<double>(limits.max_rank)), floor_(limits.min_weight > 0 ? limits.min_weight + shift : 0) {}
+
+  TENFOLD_HOST_DEVICE bool finished() const { return closing_ == 2; }
+
+  TENFOLD_HOST_DEVICE Polynomial next(Moments x) {
+    const bool cut_is_right = fabs(x.first - rank_) < 0.5 || (floor_ > 0.1 && x.first < rank_);
+    // Once X is nearly a projector, a step of each kind squares its defect.
+    if (closing_ > 0 || (cut_is_right && fabs(x.first - x.second) < 1e-8))
+      return ++closing_ == 1 ? Polynomial{2, -1} : Polynomial{0, 1};
+    const double stretch = folding_ ? safe_stretch(x) : 1;
+    folding_ = stretch > 1;
+    doubt_ *= 2 * stretch;
+    const Polynomial step =
+        folding_ || (x.first < rank_ && floor_ < 0.5) ? Polynomial{2 * stretch, -stretch * stretch} : Polynomial{0, 1};
+    floor_ *= step.linear + step.quadratic * floor_;
+    return step;
+  }
+
+ private:
+  /// The cut may start 1e-16 from the edge. s X (2 - s X) raises it by 2s, and folds the largest values back to
+  /// s (2 - s). That is harmless while the trace proves that all values so high are kept.
+  TENFOLD_HOST_DEVICE double safe_stretch(Moments x) const {
+    for (double s = 1.8; doubt_ < 0.03 && s > 1.1; s -= 0.2) {
+      const double fold = s * (2 - s);
+      if (s * (2 * x.first - s * x.second) < fold * rank_ && 2 * s * floor_ < fold) return s;
+    }
+    return 1;
+  }
+
+  double rank_;
+
+  /// Where the steps have taken `min_weight`, and how far under 0 rounding may have left a value.
+  double floor_;
+  double doubt_ = 1e-14;
+
+  bool folding_ = true;
+  int closing_ = 0;
+};
+
 /// Returns the rank of the projector that it leaves in the space, or 0 if values at the cut were too close to part.
-///   start(shift)   sets X = G / tr G + shift
-///   step(a, b)     sets X = a X + b X²
-/// Both return the moments of the new X.
+/// The space's start(shift) sets X = G / tr G + shift, and step(polynomial) applies one. Both return the new moments.
 template <typename Space>
 TENFOLD_HOST_DEVICE std::int64_t purify(Space& space, const SubspaceLimits& limits) {
-  constexpr double shift = 2e-16;  // keeps values that are lost in rounding positive
-  const auto rank = static_cast<double>(limits.max_rank);
-  Moments x = space.start(shift);
-  double floor = limits.min_weight > 0 ? limits.min_weight + shift : 0;  // where the steps have taken `min_weight`
-  double doubt = 1e-14;  // how far under 0 rounding may have left a value
-  bool folding = true;
+  Steering steering(limits);
+  Moments x = space.start(Steering::shift);
   for (int step = 0; step < 128 && x.first > 0 && x.first < 1e9; ++step) {
-    const double defect = x.first - x.second;
-    if (fabs(defect) < 1e-8 && (fabs(x.first - rank) < 0.5 || (floor > 0.1 && x.first < rank))) {
-      space.step(2, -1);  // a step of each kind squares the defect
-      return llround(space.step(0, 1).first);
-    }
-    // The cut may start 1e-16 from the edge. s X (2 - s X) raises it by 2s, and folds the largest values back to
-    // s (2 - s). That is harmless while the trace proves that all values so high are kept.
-    double stretch = 1;
-    for (double s = 1.8; folding && doubt < 0.03 && stretch == 1 && s > 1.1; s -= 0.2) {
-      const double fold = s * (2 - s);
-      if (s * (2 * x.first - s * x.second) < fold * rank && 2 * s * floor < fold) stretch = s;
-    }
-    doubt *= 2 * stretch;
-    folding = stretch > 1;
-    if (folding || (x.first < rank && floor < 0.5)) {
-      x = space.step(2 * stretch, -stretch * stretch);
-      floor *= stretch * (2 - stretch * floor);
-    } else {
-      x = space.step(0, 1);
-      floor *= floor;
-    }
+    x = space.step(steering.next(x));
+    if (steering.finished()) return llround(x.first);
   }
   return 0;
 }

@@ -16,9 +16,10 @@ double E(const char* n, double d) {
 /// Whether the product fills the GPU alone. It must then also be one that BLAS can state.
 bool suits_cublas(const blocks::Sum& sum, const blocks::Term& term) {
   const auto expressible = [](const Matrices& matrix) { return !(matrix.conjugate && matrix.row_major()); };
-  return term.is_product() && sum.pairs(term) == 1 && sum.out.rows * sum.out.columns >= E("BIG", 600 * 600) &&
-         std::min({sum.out.rows, sum.out.columns, term.left.columns}) >= 256 && expressible(term.left) &&
-         expressible(term.right);
+  return term.is_product() && sum.pairs(term) == 1 &&
+         sum.out.count * sum.out.rows * sum.out.columns >= E("BIG", 700 * 700) &&
+         std::min({sum.out.rows, sum.out.columns, term.left.columns}) >= (is_complex(sum.out.dtype) ? 64 : 128) &&
+         expressible(term.left) && expressible(term.right);
 }
 
 bool has_large_products(const blocks::Program& program) {
@@ -59,7 +60,7 @@ class CudaBackend::BlockOperations final : public blocks::Operations {
   bool prefers_purification(Index size) const override { return size > E("PUR", 64); }
 
   std::optional<Index> try_purify(const Tensor& gram, const blocks::SubspaceLimits& limits) override {
-    if (gram.extent(1) > E("FUS", 1100)) return std::nullopt;
+    if (gram.extent(1) > E("FUS", 5000)) return std::nullopt;
     double rank = 0;
     backend_.download(kernels::purify(backend_.queue_, gram, limits), Tensor::view(&rank, {1}));
     return static_cast<Index>(rank);

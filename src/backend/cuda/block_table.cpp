@@ -1,5 +1,7 @@
 #include "backend/cuda/kernels/block_table.hpp"
 
+#include <algorithm>
+#include <array>
 #include <climits>
 #include <span>
 
@@ -19,44 +21,74 @@ PackedMatrix packed(const Matrices& matrix) {
           matrix.conjugate ? 1 : 0};
 }
 
+/// A narrow matrix takes small tiles whatever its stage does.
 struct Tiling {
-  Tiling(const Matrices& out, bool large)
-      : across(ceil_div(out.columns, large && !is_complex(out.dtype) ? large_tile : small_tile)),
-        per_matrix(across * ceil_div(out.rows, large ? large_tile : small_tile)),
-        all(per_matrix * out.count) {}
+  Tiling(const Matrices& out, TileSize wanted)
+      : size(std::min(out.rows, out.columns) <= 16 ? TileSize::small : wanted) {
+    const TileShape shape(size, is_complex(out.dtype));
+    across = ceil_div(out.columns, shape.columns);
+    per_matrix = across * ceil_div(out.rows, shape.rows);
+  }
 
+  TileSize size;
   Index across;
   Index per_matrix;
-  Index all;
 };
+
+TileSize size_for(const Queue& queue, const blocks::Stage& stage) {
+  const auto tiles = [&](TileSize size) {
+    Index count = 0;
+    for (const blocks::Sum& sum : stage) count += Tiling(sum.out, size).per_matrix * sum.out.count;
+    return count;
+  };
+  Index depth = 0;
+  for (const blocks::Sum& sum : stage) depth += sum.depth();
+  return best_tile_size(queue, tiles, depth / std::ssize(stage));
+}
 
 }  // namespace
 
-BlockTable::BlockTable(const blocks::Program& program, int multiprocessors) {
+TileSize best_tile_size(const Queue& queue, const std::function<Index(TileSize)>& tiles, Index depth) {
+  if (queue.shared_memory < staged_tile_bytes + (16 << 10) || tiles(TileSize::small) <= queue.multiprocessors)
+    return TileSize::small;
+  if (const char* v = getenv("TILE")) return static_cast<TileSize>(atoi(v));
+  // Clock cycles on an H200, for a tile and for each term.
+  constexpr std::array<Index, 4> fixed{2000, 3000, 3500, 4500};
+  constexpr std::array<Index, 4> per_term{12, 15, 24, 42};
+  return std::ranges::min({TileSize::small, TileSize::square, TileSize::wide, TileSize::large}, {}, [&](TileSize size) {
+    const auto number = static_cast<std::size_t>(size);
+    return ceil_div(tiles(size), queue.multiprocessors) * (fixed[number] + per_term[number] * depth);
+  });
+}
+
+BlockTable::BlockTable(const Queue& queue, const blocks::Program& program) {
   std::vector<PackedStage> packed_stages;
   std::vector<PackedSum> packed_sums;
   std::vector<PackedTerm> packed_terms;
+  const auto pack_terms = [&](const blocks::Sum& sum, bool products) {
+    for (const blocks::Term& term : sum.terms) {
+      if (term.is_product() != products) continue;
+      packed_terms.push_back({term.factor.real(), term.factor.imag(), packed(term.single()), packed(term.right),
+                              narrowed(term.left.columns), narrowed(sum.pairs(term))});
+    }
+    return narrowed(std::ssize(packed_terms));
+  };
   for (const blocks::Stage& stage : program) {
     if (stage.empty()) continue;
     dtype = stage.front().out.dtype;
-    Index small_tiles = 0;
-    for (const blocks::Sum& sum : stage) small_tiles += Tiling(sum.out, false).all;
-    const bool large = small_tiles > 2 * multiprocessors;
+    const TileSize size = size_for(queue, stage);
+    staged = staged || size != TileSize::small;
     Index tiles = 0;
     for (const blocks::Sum& sum : stage) {
-      const Tiling tiling(sum.out, large);
-      tiles += tiling.all;
+      const Tiling tiling(sum.out, size);
+      tiles += tiling.per_matrix * sum.out.count;
+      const int first = narrowed(std::ssize(packed_terms));
       packed_sums.push_back({sum.out.data, narrowed(sum.out.rows), narrowed(sum.out.columns),
-                             narrowed(sum.out.row_stride), narrowed(sum.out.stride), narrowed(std::ssize(packed_terms)),
-                             narrowed(std::ssize(sum.terms)), narrowed(tiles), narrowed(tiling.across),
-                             narrowed(tiling.per_matrix)});
-      for (const blocks::Term& term : sum.terms) {
-        const bool product = term.is_product();
-        packed_terms.push_back({term.factor.real(), term.factor.imag(), packed(term.single()), packed(term.right),
-                                product ? narrowed(term.left.columns) : 0, product ? narrowed(sum.pairs(term)) : 1});
-      }
+                             narrowed(sum.out.row_stride), narrowed(sum.out.stride), first,
+                             pack_terms(sum, true) - first, pack_terms(sum, false) - first, narrowed(tiles),
+                             narrowed(tiling.across), narrowed(tiling.per_matrix), tiling.size});
     }
-    packed_stages.push_back({sums, narrowed(tiles), large ? 1 : 0});
+    packed_stages.push_back({sums, narrowed(tiles)});
     sums = narrowed(std::ssize(packed_sums));
     most_tiles = std::max(most_tiles, narrowed(tiles));
   }

@@ -59,21 +59,12 @@ void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor, dou
 
 Tensor CudaBackend::cholesky(const Tensor& gram, Triangle triangle, double shift) {
   const Index n = gram.extent(1);
-  if (n <= kernels::cholesky_limit(gram.dtype())) return kernels::cholesky(queue_, gram, triangle, shift);
-  if (gram.extent(0) > 1) return blocked_cholesky(gram, triangle, shift);
+  if (n <= kernels::cholesky_limit(gram.dtype()))
+    return kernels::cholesky(queue_, gram, triangle, shift, Matrices(gram));
+  // The bands are divided by way of an inverse, so a lone factor is more accurate from cuSOLVER.
+  if (gram.extent(0) > 1 || triangle == Triangle::inverse) return blocked_cholesky(gram, triangle, shift);
   Tensor result = allocate(gram.shape(), gram.dtype());
-  const cudaDataType type = data_type(gram.dtype());
   library_cholesky(gram, result, shift);
-  if (triangle == Triangle::factor) return result;
-  auto* handle = toolbox_->solver(stream_);
-  const auto query = [&](auto... sizes) {
-    return cusolverDnXtrtri_bufferSize(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_NON_UNIT, n, type, result.data(), n,
-                                       sizes...);
-  };
-  const auto run = [&](auto... work) {
-    return cusolverDnXtrtri(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_NON_UNIT, n, type, result.data(), n, work...);
-  };
-  if (!solve("invert a triangle", 1, query, run)) throw Error("a Cholesky factor is singular");
   return result;
 }
 

@@ -16,17 +16,18 @@ struct TableArgument {
   const std::byte* far;
   int stages;
   int sums;
+  int tile_bytes;
 
   /// How much each block copies to its shared memory: all or nothing.
   int shared_bytes;
 };
 
 /// The argument and the grid for a kernel that runs a table, and keeps `own_bytes` of shared memory before the table's.
-template <typename T>
 struct TableLaunch {
   TableLaunch(const Queue& queue, const BlockTable& table, int own_bytes, bool cooperative) {
     const auto bytes = static_cast<Index>(table.bytes.size());
-    const int fixed = own_bytes + BlockTile<T, true>::scratch_bytes;
+    argument.tile_bytes = table.staged ? staged_tile_bytes : small_tile_bytes;
+    const int fixed = own_bytes + argument.tile_bytes;
     const bool shared = bytes <= std::min(queue.shared_memory - static_shared_bytes - fixed, 64 << 10);
     argument.far = nullptr;
     argument.stages = table.stages;
@@ -49,14 +50,14 @@ struct TableLaunch {
   Grid grid{};
 };
 
-template <typename T>
+/// Without `Staged`, all tiles must be small, and the kernel is far shorter.
+template <typename T, bool Staged>
 class BlockProgram {
  public:
-  __device__ BlockProgram(const TableArgument& argument, std::byte* shared)
-      : scratch_(reinterpret_cast<T*>(shared)), count_(argument.stages) {
+  __device__ BlockProgram(const TableArgument& argument, std::byte* shared) : shared_(shared), count_(argument.stages) {
     const std::byte* table = argument.far != nullptr ? argument.far : argument.near;
     if (argument.shared_bytes > 0) {
-      std::byte* copy = shared + BlockTile<T, true>::scratch_bytes;
+      std::byte* copy = shared + argument.tile_bytes;
       for (int i = threadIdx.x; i < argument.shared_bytes / 16; i += tile_threads)
         reinterpret_cast<int4*>(copy)[i] = reinterpret_cast<const int4*>(table)[i];
       __syncthreads();
@@ -67,38 +68,55 @@ class BlockProgram {
     terms_ = reinterpret_cast<const PackedTerm*>(sums_ + argument.sums);
   }
 
-  /// The last stage also calls observe(address, value) for what it stores. No barrier follows it.
-  template <typename Observe>
-  __device__ void run(const Observe& observe) const {
+  /// No barrier follows the last stage. That stage fills `out`: returns this thread's share of Re ⟨in, out⟩, if given.
+  __device__ double run(const T* in = nullptr, const T* out = nullptr) const {
+    double dot = 0;
     for (int number = 0; number < count_; ++number) {
       if (number > 0) grid_barrier();
       const PackedStage stage = stages_[number];
       const PackedSum* sum = sums_ + stage.first_sum;
       for (int tile = blockIdx.x, first = 0; tile < stage.tiles; tile += gridDim.x) {
         while (tile >= sum->end_tile) first = sum++->end_tile;
-        const bool last = number + 1 == count_;
-        stage.large_tiles != 0 ? run_tile<true>(*sum, tile - first, last, observe)
-                               : run_tile<false>(*sum, tile - first, last, observe);
+        const auto run = [&](auto size) {
+          dot += run_tile<decltype(size)::value>(*sum, tile - first, number + 1 == count_ ? in : nullptr, out);
+        };
+        if constexpr (Staged) {
+          with_tile_size<T>(sum->size, run);
+        } else {
+          run(std::integral_constant<TileSize, TileSize::small>{});
+        }
       }
     }
+    return dot;
   }
 
  private:
-  template <bool Large, typename Observe>
-  __device__ void run_tile(const PackedSum& sum, int tile, bool observed, const Observe& observe) const {
-    using Tile = BlockTile<T, Large>;
+  template <TileSize Size>
+  __device__ double run_tile(const PackedSum& sum, int tile, const T* in, const T* whole_out) const {
+    using Tile = BlockTile<T, Size>;
     const int within = tile % sum.tiles_per_matrix;
-    const TilePlace place{tile / sum.tiles_per_matrix, within / sum.tiles_across * Tile::rows,
-                          within % sum.tiles_across * Tile::columns, sum.rows, sum.columns};
-    T* out = static_cast<T*>(sum.data) + Index{place.matrix} * sum.stride;
+    const TileTask task{terms_ + sum.first_term,
+                        sum.products,
+                        sum.terms,
+                        tile / sum.tiles_per_matrix,
+                        within / sum.tiles_across * Tile::rows,
+                        within % sum.tiles_across * Tile::columns,
+                        sum.rows,
+                        sum.columns};
+    T* out = static_cast<T*>(sum.data) + Index{task.matrix} * sum.stride;
     const Index pitch = sum.row_stride;
-    Tile::sum(terms_ + sum.first_term, sum.terms, place, scratch_, [&](int row, int column, T value) {
-      if (observed) observe(out + row * pitch + column, value);
-      out[row * pitch + column] = value;
-    });
+    double dot = 0;
+    Tile::sum(
+        task, shared_,
+        [&](int row, int column) { return in == nullptr ? T{} : fresh(in + (out - whole_out) + row * pitch + column); },
+        [&](int row, int column, T value, T partner) {
+          out[row * pitch + column] = value;
+          dot += real(conjugated(partner) * value);
+        });
+    return dot;
   }
 
-  T* scratch_;
+  std::byte* shared_;
   int count_;
   const PackedStage* stages_;
   const PackedSum* sums_;

@@ -5,10 +5,10 @@
 namespace tenfold::cuda::kernels {
 namespace {
 
-template <typename T>
+template <typename T, bool Staged>
 __global__ void __launch_bounds__(tile_threads, 1) run_program(const __grid_constant__ TableArgument table) {
   extern __shared__ __align__(16) std::byte shared[];
-  BlockProgram<T>(table, shared).run([](const T*, T) {});
+  BlockProgram<T, Staged>(table, shared).run();
 }
 
 /// The program's input and output, and the Lanczos vectors, each of `length` real parts.
@@ -20,10 +20,10 @@ struct Vectors {
 };
 
 /// A thread always works on the same parts of the vectors, so only the program needs to see another's writes.
-template <typename T>
+template <typename T, bool Staged>
 class ResidentKrylovSpace {
  public:
-  __device__ ResidentKrylovSpace(const BlockProgram<T>& program, Vectors vectors, WideComplex* slots)
+  __device__ ResidentKrylovSpace(const BlockProgram<T, Staged>& program, Vectors vectors, WideComplex* slots)
       : program_(program), v_(vectors), last_(vectors.basis), sum_(slots) {}
 
   __device__ double start() {
@@ -31,11 +31,7 @@ class ResidentKrylovSpace {
   }
 
   __device__ double apply() {
-    double dot = 0;
-    const T* in = reinterpret_cast<const T*>(v_.in);
-    const T* out = reinterpret_cast<const T*>(v_.out);
-    program_.run([&](const T* place, T value) { dot += real(conjugated(fresh(in + (place - out))) * value); });
-    return sum_(dot);
+    return sum_(program_.run(reinterpret_cast<const T*>(v_.in), reinterpret_cast<const T*>(v_.out)));
   }
 
   __device__ double advance(double of_image, double of_last, double of_earlier) {
@@ -83,7 +79,7 @@ class ResidentKrylovSpace {
     return sum_(energy);
   }
 
-  const BlockProgram<T>& program_;
+  const BlockProgram<T, Staged>& program_;
   Vectors v_;
   double* last_;
   GridSum sum_;
@@ -91,37 +87,39 @@ class ResidentKrylovSpace {
 
 constexpr int tridiagonal_bytes = round_up(sizeof(blocks::Tridiagonal), 16);
 
-template <typename T>
+template <typename T, bool Staged>
 __global__ void __launch_bounds__(tile_threads, 1)
     run_lanczos(const __grid_constant__ TableArgument table, Vectors vectors, WideComplex* slots,
                 blocks::LanczosOptions options) {
   extern __shared__ __align__(16) std::byte shared[];
-  const BlockProgram<T> program(table, shared + tridiagonal_bytes);
-  ResidentKrylovSpace<T> space(program, vectors, slots);
+  const BlockProgram<T, Staged> program(table, shared + tridiagonal_bytes);
+  ResidentKrylovSpace<T, Staged> space(program, vectors, slots);
   blocks::lanczos(space, *reinterpret_cast<blocks::Tridiagonal*>(shared), options);
 }
 
 }  // namespace
 
 void sum_blocks(const Queue& queue, const blocks::Program& program) {
-  const BlockTable table(program, queue.multiprocessors);
+  const BlockTable table(queue, program);
   if (table.most_tiles == 0) return;
   with_wide_type(table.dtype, [&](auto element) {
-    const TableLaunch<decltype(element)> packed(queue, table, 0, table.stages > 1);
-    launch(queue, run_program<decltype(element)>, packed.grid, packed.argument);
+    using T = decltype(element);
+    const TableLaunch packed(queue, table, 0, table.stages > 1);
+    launch(queue, table.staged ? run_program<T, true> : run_program<T, false>, packed.grid, packed.argument);
   });
 }
 
 void lanczos(const Queue& queue, const blocks::Operator& h, const blocks::LanczosOptions& options) {
-  const BlockTable table(h.program, queue.multiprocessors);
+  const BlockTable table(queue, h.program);
   const Index length = h.in.bytes() / size_of(DType::float64);
   const Tensor basis = queue.backend.allocate({options.steps, length}, DType::float64);
   const Tensor slots = GridSum::allocate(queue);
   const Vectors vectors{static_cast<double*>(h.in.data()), static_cast<double*>(h.out.data()), basis.data<double>(),
                         length};
   with_wide_type(table.dtype, [&](auto element) {
-    const TableLaunch<decltype(element)> packed(queue, table, tridiagonal_bytes, true);
-    launch(queue, run_lanczos<decltype(element)>, packed.grid, packed.argument, vectors,
+    using T = decltype(element);
+    const TableLaunch packed(queue, table, tridiagonal_bytes, true);
+    launch(queue, table.staged ? run_lanczos<T, true> : run_lanczos<T, false>, packed.grid, packed.argument, vectors,
            static_cast<WideComplex*>(slots.data()), options);
   });
 }

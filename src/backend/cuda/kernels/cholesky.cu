@@ -27,20 +27,25 @@ __device__ bool eliminate(T (&m)[Tiles][Tiles], int n, const double* thresholds,
       }
       __syncthreads();
       const double pivot = real(row[k]);
-      if (!(pivot > thresholds[k])) return false;
-      if (threadIdx.x == 0) pivots[k] = pivot;
-      const double scale = -__drcp_rn(pivot);
+      const double threshold = thresholds[k];
       T along[Tiles];
 #pragma unroll
       for (int j = 0; j < Tiles; ++j) along[j] = row[x + side * j];
+      T down[Tiles];
+#pragma unroll
+      for (int i = tile; i < Tiles; ++i) down[i] = i > tile || y > within ? conjugated(row[y + side * i]) : T{};
+      const double scale = -__drcp_rn(pivot);
+      if (!(pivot > threshold)) return false;
+      if (threadIdx.x == 0) pivots[k] = pivot;
       if (x == within) along[tile] = convert<T>(1.0);
 #pragma unroll
       for (int i = tile; i < Tiles; ++i) {
-        if (y + side * i <= k) continue;
-        const T factor = scale * conjugated(row[y + side * i]);
-        if (x == within) m[i][tile] = T{};
+        const T factor = scale * down[i];
+        if (x == within && (i > tile || y > within)) m[i][tile] = T{};
 #pragma unroll
-        for (int j = 0; j < Tiles; ++j) m[i][j] = multiply_add(factor, along[j], m[i][j]);
+        for (int j = 0; j < Tiles; ++j) {
+          if (j <= tile || j >= i) m[i][j] = multiply_add(factor, along[j], m[i][j]);  // the rest is never read
+        }
       }
     }
   }
@@ -48,17 +53,19 @@ __device__ bool eliminate(T (&m)[Tiles][Tiles], int n, const double* thresholds,
 }
 
 template <typename T, int Tiles>
-__global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, int n, bool inverse, double shift) {
+__global__ void __launch_bounds__(side* side)
+    factorize(const T* gram, Matrices whole, T* out, int n, bool inverse, double shift) {
   __shared__ double thresholds[side * Tiles];
   __shared__ double pivots[side * Tiles];
   gram += Index{blockIdx.x} * n * n;
   out += Index{blockIdx.x} * n * n;
   const int y = threadIdx.x / side;
   const int x = threadIdx.x % side;
-  if (threadIdx.x < n) thresholds[threadIdx.x] = 0x1p-53 * real(gram[threadIdx.x * (n + 1)]);
+  const T* original = reinterpret_cast<const T*>(whole.data) + blockIdx.x * whole.stride;
+  if (threadIdx.x < n) thresholds[threadIdx.x] = 0x1p-53 * real(original[threadIdx.x * (whole.row_stride + 1)]);
 
   T m[Tiles][Tiles];
-  for (; shift <= 1; shift = next_cholesky_shift(shift)) {
+  for (; shift <= 1; shift = original == gram ? next_cholesky_shift(shift) : 2) {
 #pragma unroll
     for (int i = 0; i < Tiles; ++i) {
 #pragma unroll
@@ -95,7 +102,7 @@ __global__ void __launch_bounds__(side* side) factorize(const T* gram, T* out, i
 
 }  // namespace
 
-Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift) {
+Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift, const Matrices& whole) {
   const Tensor result = queue.backend.allocate(gram.shape(), gram.dtype());
   const auto n = static_cast<int>(gram.extent(1));
   with_wide_type(gram.dtype(), [&](auto element) {
@@ -105,7 +112,7 @@ Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, doubl
                         : n <= 64 ? factorize<T, 4>
                         : n <= 96 ? factorize<T, 6>
                                   : factorize<T, most>;
-    launch(queue, kernel, {gram.extent(0), side * side}, static_cast<const T*>(gram.data()),
+    launch(queue, kernel, {gram.extent(0), side * side}, static_cast<const T*>(gram.data()), whole,
            static_cast<T*>(result.data()), n, triangle == Triangle::inverse, shift);
   });
   return result;

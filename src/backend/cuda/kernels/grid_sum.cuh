@@ -30,8 +30,14 @@ class GridSum {
     if (threadIdx.x == 0) slots[blockIdx.x] = value;
     grid_barrier();
     value = {};
-#pragma unroll 5
-    for (unsigned block = lane; block < gridDim.x; block += 32) value = value + fresh(slots + block);
+    constexpr int at_once = 5;
+    for (unsigned first = lane; first < gridDim.x; first += 32 * at_once) {
+      WideComplex parts[at_once];
+#pragma unroll
+      for (int i = 0; i < at_once; ++i)
+        parts[i] = first + 32 * i < gridDim.x ? fresh(slots + first + 32 * i) : WideComplex{};
+      for (const WideComplex part : parts) value = value + part;
+    }
     return group_sum<32>(value);
   }
 

@@ -65,7 +65,10 @@ void sketch(const Queue& queue, const Matrices& block, const Matrices& out, cons
 
 /// The largest matrix that `cholesky` holds in one block's registers.
 constexpr Index cholesky_limit(DType dtype) { return is_complex(dtype) ? 96 : 128; }
-Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift);
+
+/// `whole` is the Gram matrix itself, or the part of a larger one that it is the Schur complement of. Rounding is
+/// relative to that. A complement is not shifted further: where it breaks down, the result is NaN.
+Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, double shift, const Matrices& whole);
 
 /// Copies Gram matrices with their diagonals shifted, and if `upper` with zeros below them.
 void shift_diagonal(const Queue& queue, const Tensor& gram, const Tensor& to, double shift, bool upper);

@@ -5,19 +5,18 @@
 namespace tenfold::cuda::kernels {
 namespace {
 
-template <typename T, bool Large>
+/// How many tiles of a band of rows reach the lower triangle.
+TENFOLD_HOST_DEVICE int tiles_in_band(TileShape shape, int band, int n) {
+  return static_cast<int>(ceil_div(min(n, (band + 1) * shape.rows), shape.columns));
+}
+
+template <typename T, TileSize Size>
 class ResidentIterate {
  public:
-  using Tile = BlockTile<T, Large>;
-  static constexpr int tiles_per_square = Tile::rows / Tile::columns;
+  using Tile = BlockTile<T, Size>;
 
-  static TENFOLD_HOST_DEVICE int tiles(int n) {
-    const int bands = (n + Tile::rows - 1) / Tile::rows;
-    return bands * (bands + 1) / 2 * tiles_per_square;
-  }
-
-  __device__ ResidentIterate(T* x, T* spare, int n, T* scratch, WideComplex* slots)
-      : x_(x), spare_(spare), n_(n), scratch_(scratch), sum_(slots) {}
+  __device__ ResidentIterate(T* x, T* spare, int n, std::byte* shared, WideComplex* slots)
+      : x_(x), spare_(spare), n_(n), shared_(shared), sum_(slots) {}
 
   __device__ blocks::Moments start(double shift) {
     double trace = 0;
@@ -26,9 +25,9 @@ class ResidentIterate {
   }
 
   // X = Xᴴ, and reading the left factor down its columns makes longer runs.
-  __device__ blocks::Moments step(double linear, double quadratic) {
-    return combine({quadratic, 0, {x_, 1, n_, 0, 1}, stored(), n_, 1},
-                   {linear, 0, stored(), {}, 0, linear != 0 ? 1 : 0});
+  __device__ blocks::Moments step(blocks::Polynomial polynomial) {
+    const auto [linear, quadratic] = polynomial;
+    return combine({quadratic, 0, {x_, 1, n_, 0, 1}, stored(), n_, 1}, {linear, 0, stored(), {}, 0, 1});
   }
 
   __device__ void leave_in(T* result) const {
@@ -47,19 +46,23 @@ class ResidentIterate {
     __syncthreads();
     WideComplex moments{};
     T* next = spare_;
-    for (int tile = blockIdx.x; tile < tiles(n_); tile += gridDim.x) {
-      const int square = tile / tiles_per_square;
-      const int band = static_cast<int>((sqrtf(8.0F * static_cast<float>(square) + 2) - 1) / 2);
-      const int across = tile - band * (band + 1) / 2 * tiles_per_square;
-      Tile::sum(terms, 2, {0, band * Tile::rows, across * Tile::columns, n_, n_}, scratch_,
-                [&](int row, int column, T value) {
-                  if (column > row) return;
-                  if (column == row) value = convert<T>(real(value));
-                  next[Index{row} * n_ + column] = value;
-                  next[Index{column} * n_ + row] = conjugated(value);
-                  moments = moments + (column == row ? WideComplex{real(value), squared(value)}
-                                                     : WideComplex{0, 2 * squared(value)});
-                });
+    constexpr TileShape shape(Size, complex_type<T>);
+    for (int band = 0, across = blockIdx.x;; across += gridDim.x) {
+      for (; band * shape.rows < n_ && across >= tiles_in_band(shape, band, n_); ++band)
+        across -= tiles_in_band(shape, band, n_);
+      if (band * shape.rows >= n_) break;
+      const TileTask task{
+          terms, first.depth > 0 ? 1 : 0, second.re != 0 ? 2 : 1, 0, band * shape.rows, across * shape.columns, n_, n_};
+      Tile::sum(
+          task, shared_, [](int, int) { return T{}; },
+          [&](int row, int column, T value, T /*nothing*/) {
+            if (column > row) return;
+            if (column == row) value = convert<T>(real(value));
+            next[Index{row} * n_ + column] = value;
+            next[Index{column} * n_ + row] = conjugated(value);
+            moments = moments +
+                      (column == row ? WideComplex{real(value), squared(value)} : WideComplex{0, 2 * squared(value)});
+          });
     }
     spare_ = x_;
     x_ = next;
@@ -70,15 +73,15 @@ class ResidentIterate {
   T* x_;
   T* spare_;
   int n_;
-  T* scratch_;
+  std::byte* shared_;
   GridSum sum_;
 };
 
-template <typename T, bool Large>
+template <typename T, TileSize Size>
 __global__ void __launch_bounds__(tile_threads, 1)
     run_purification(T* gram, T* spare, int n, blocks::SubspaceLimits limits, WideComplex* slots, double* rank) {
   extern __shared__ __align__(16) std::byte shared[];
-  ResidentIterate<T, Large> iterate(gram, spare, n, reinterpret_cast<T*>(shared), slots);
+  ResidentIterate<T, Size> iterate(gram, spare, n, shared, slots);
   const Index found = blocks::purify(iterate, limits);
   iterate.leave_in(gram);
   if (thread_index() == 0) *rank = static_cast<double>(found);
@@ -93,10 +96,18 @@ Tensor purify(const Queue& queue, const Tensor& gram, const blocks::SubspaceLimi
   Tensor rank = queue.backend.allocate({1}, DType::float64);
   with_wide_type(gram.dtype(), [&](auto element) {
     using T = decltype(element);
-    const bool large = ResidentIterate<T, false>::tiles(n) > 2 * queue.multiprocessors;
-    const int tiles = large ? ResidentIterate<T, true>::tiles(n) : ResidentIterate<T, false>::tiles(n);
-    launch(queue, large ? run_purification<T, true> : run_purification<T, false>,
-           {std::min(tiles, queue.multiprocessors), tile_threads, BlockTile<T, true>::scratch_bytes, true},
+    const auto tiles = [&](TileSize size) {
+      const TileShape shape(size, complex_type<T>);
+      Index count = 0;
+      for (int band = 0; band * shape.rows < n; ++band) count += tiles_in_band(shape, band, n);
+      return count;
+    };
+    const TileSize size = best_tile_size(queue, tiles, n);
+    auto kernel = run_purification<T, TileSize::small>;
+    with_tile_size<T>(size, [&](auto known) { kernel = run_purification<T, decltype(known)::value>; });
+    launch(queue, kernel,
+           {std::min<Index>(tiles(size), queue.multiprocessors), tile_threads,
+            size == TileSize::small ? small_tile_bytes : staged_tile_bytes, true},
            static_cast<T*>(gram.data()), static_cast<T*>(spare.data()), n, limits,
            static_cast<WideComplex*>(slots.data()), rank.data<double>());
   });

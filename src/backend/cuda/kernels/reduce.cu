@@ -27,11 +27,13 @@ __global__ void combine(const double* terms, Index count, bool largest, bool acc
   if (threadIdx.x == 0) results[blockIdx.x] = accumulate ? results[blockIdx.x] + total : total;
 }
 
+/// `pieces` blocks share each matrix, a row to a warp.
 template <typename T>
-__global__ void measure_coupling(const T* gram, Index n, double* results) {
-  gram += blockIdx.x * n * n;
+__global__ void measure_coupling(const T* gram, Index n, int pieces, double* results) {
+  gram += blockIdx.x / pieces * n * n;
+  const Index warps = blockDim.x / 32;
   double total = 0;
-  for (Index i = threadIdx.x / 32; i < n; i += blockDim.x / 32) {
+  for (Index i = blockIdx.x % pieces * warps + threadIdx.x / 32; i < n; i += pieces * warps) {
     for (Index j = threadIdx.x % 32; j < n; j += 32) {
       total += coupling_term(squared(gram[i * n + j]), real(gram[i * n + i]), real(gram[j * n + j]), i == j);
     }
@@ -41,6 +43,15 @@ __global__ void measure_coupling(const T* gram, Index n, double* results) {
 }
 
 int threads_for(Index count) { return static_cast<int>(std::min<Index>(round_up(count, 32), 1024)); }
+
+/// One value for each run of `pieces`.
+Tensor combined(const Queue& queue, const Tensor& partial, Index pieces, bool largest) {
+  if (pieces == 1) return partial;
+  const Tensor result = queue.backend.allocate({partial.size() / pieces}, DType::float64);
+  launch(queue, combine, {result.size(), threads_for(pieces)}, partial.data<double>(), pieces, largest, false,
+         result.data<double>());
+  return result;
+}
 
 }  // namespace
 
@@ -61,21 +72,19 @@ Tensor reduce(const Queue& queue, const Tensor& tensor, Reduction reduction) {
     launch(queue, reduce_parts<R>, {batch * pieces, threads_for(length)}, static_cast<const R*>(tensor.data()), length,
            pieces, largest, partial.data<double>());
   });
-  if (pieces == 1) return partial;
-  const Tensor result = queue.backend.allocate({batch}, DType::float64);
-  launch(queue, combine, {batch, threads_for(pieces)}, partial.data<double>(), Index{pieces}, largest, false,
-         result.data<double>());
-  return result;
+  return combined(queue, partial, pieces, largest);
 }
 
 Tensor coupling(const Queue& queue, const Tensor& gram) {
-  const Tensor result = queue.backend.allocate({gram.extent(0)}, DType::float64);
+  const Index n = gram.extent(1);
+  const auto pieces = static_cast<int>(n <= 128 ? 1 : ceil_div(n, 32));
+  const Tensor partial = queue.backend.allocate({gram.extent(0) * pieces}, DType::float64);
   with_wide_type(gram.dtype(), [&](auto element) {
     using T = decltype(element);
-    launch(queue, measure_coupling<T>, {gram.extent(0), threads_for(32 * gram.extent(1))},
-           static_cast<const T*>(gram.data()), gram.extent(1), result.data<double>());
+    launch(queue, measure_coupling<T>, {partial.size(), threads_for(32 * n)}, static_cast<const T*>(gram.data()), n,
+           pieces, partial.data<double>());
   });
-  return result;
+  return combined(queue, partial, pieces, false);
 }
 
 }  // namespace tenfold::cuda::kernels
