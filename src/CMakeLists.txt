@@ -46,8 +46,9 @@ tenfold_layer(sparse USES backend
   SOURCES entries.cpp estimate.cpp fibre_index.cpp fit.cpp format_tns.cpp gradient_descent.cpp least_squares.cpp model.cpp
           parse_tns.cpp small_matrix.cpp tns_lines.cpp training.cpp)
 tenfold_layer(physics USES network
-  SOURCES compile.cpp correlation.cpp dmrg.cpp echelon.cpp environment.cpp hamiltonian.cpp local_operator.cpp measure.cpp
-          models.cpp operator_train.cpp overlap.cpp schedule.cpp state.cpp sweeper.cpp tree.cpp uniform_ttn.cpp)
+  SOURCES compile.cpp correlation.cpp dmrg.cpp echelon.cpp environment.cpp hamiltonian.cpp local_hamiltonian.cpp
+          local_operator.cpp measure.cpp models.cpp operator_train.cpp overlap.cpp schedule.cpp state.cpp
+          sweeper.cpp tree.cpp uniform_ttn.cpp)
 # Vectors pass only between functions that are inlined, so the note on their calling convention does not apply.
 target_compile_options(tenfold_backend PRIVATE -Wno-psabi)
 target_link_libraries(tenfold_backend PRIVATE tenfold_blas OpenMP::OpenMP_CXX)

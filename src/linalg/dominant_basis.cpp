@@ -83,6 +83,18 @@ std::optional<Tensor> purified_basis(Call& call, const Tensor& gram, const block
                         {{Matrices(y), {{1, Matrices(iterate.matrix()), Matrices(leading_columns(random, rank))}}}});
 }
 
+std::optional<Tensor> lossless_basis(Call& call, const Tensor& matrix, Index rank) {
+  Tensor range = multiply(call, matrix, random_matrices(call, {1, matrix.extent(2), rank}, matrix.dtype()));
+  // It is singular to rounding. Each shifted round gains five digits, and spares the breakdowns that would find the
+  // shift.
+  for (int round = 0; round < 3; ++round)
+    range = multiply(call, range, call->cholesky(column_gram(call, range), Triangle::inverse, 1e-10));
+  Tensor basis = spanning_basis(call, range);
+  TensorSource source(matrix);
+  if (residual(call, source, basis, multiply(call, adjoint(basis), matrix)).front() <= 1e-14) return basis;
+  return std::nullopt;
+}
+
 Tensor dominant_basis(Call& call, const Tensor& slabs, blocks::SubspaceLimits limits) {
   TensorSource source(slabs, Source::Scale::safe, Source::Slabs::side_by_side);
   limits.max_rank = std::min({limits.max_rank, source.rows(), source.columns()});

@@ -16,4 +16,7 @@ Tensor dominant_basis(Call& call, const Tensor& slabs, blocks::SubspaceLimits li
 /// the values at the cut.
 std::optional<Tensor> purified_basis(Call& call, const Tensor& gram, const blocks::SubspaceLimits& limits);
 
+/// A basis from a random range, if it loses no more of one such matrix than that allowance.
+std::optional<Tensor> lossless_basis(Call& call, const Tensor& matrix, Index rank);
+
 }  // namespace tenfold::linalg

@@ -36,6 +36,7 @@ std::vector<Tensor> random_cores(Call& call, const Shape& extents, Index max_ran
   return cores;
 }
 
+/// Also checks the given states.
 DType result_dtype(const Hamiltonian& h, const OperatorTrain& train, const DmrgOptions& options) {
   bool complex = train.is_complex();
   const auto include = [&](std::string_view noun, const tt::TensorTrain& state) {
@@ -44,11 +45,61 @@ DType result_dtype(const Hamiltonian& h, const OperatorTrain& train, const DmrgO
   };
   if (options.initial) include("the initial state", *options.initial);
   for (const tt::TensorTrain& state : options.orthogonal_to) include("a state of orthogonal_to", state);
+  double states = 1;
+  for (const Index extent : h.extents()) states *= static_cast<double>(extent);
+  require(static_cast<double>(options.orthogonal_to.size()) < states, "dmrg: orthogonal_to has ",
+          options.orthogonal_to.size(), " states, which leaves none of the ", states, " that there are");
   const DType dtype = options.dtype.value_or(complex ? DType::complex128 : DType::float64);
   require(is_complex(dtype) || !complex, "dmrg: the Hamiltonian or a given state is complex, so dtype cannot be ",
           name(dtype));
   return dtype;
 }
+
+Device home_of(const DmrgOptions& options) {
+  if (!options.initial && options.orthogonal_to.empty()) return Device::cpu();
+  const Device home = (options.initial ? *options.initial : options.orthogonal_to.front()).device();
+  for (const tt::TensorTrain& state : options.orthogonal_to)
+    require(state.device() == home, "dmrg: the given states are on both ", home.name(), " and ", state.device().name());
+  return home;
+}
+
+/// The state being swept, and the starts that were set aside.
+class Search {
+ public:
+  Search(Call& call, const Shape& extents, const OperatorTrain& h, const DmrgOptions& options, DType dtype, Index rank)
+      : call_(call), extents_(extents), h_(h), dtype_(dtype) {
+    for (const tt::TensorTrain& state : options.orthogonal_to)
+      lower_.push_back(canonical_cores(call, "dmrg", state, dtype));
+    begin(options.initial ? options.initial->cores() : random_cores(call, extents, rank, dtype));
+  }
+
+  SweepOutcome sweep(const Schedule& schedule) {
+    if (schedule.start() != Schedule::Start::last_state) {
+      call_->synchronize();
+      const tt::TensorTrain last(cores());
+      // Unequal weights cannot cancel, even if the starts have found one state.
+      aside_ = aside_ ? add(*aside_, scale(last, 0.7)) : Network(last);
+      begin(schedule.start() == Schedule::Start::sum ? aside_->cores()
+                                                     : random_cores(call_, extents_, schedule.rank(), dtype_));
+    }
+    return sweeper_->sweep(schedule.next());
+  }
+
+  std::vector<Tensor> cores() const { return sweeper_->cores(); }
+
+ private:
+  void begin(const std::vector<Tensor>& cores) {
+    sweeper_ = std::make_unique<Sweeper>(call_, h_, cores, dtype_, lower_);
+  }
+
+  Call& call_;
+  const Shape& extents_;
+  const OperatorTrain& h_;
+  DType dtype_;
+  std::vector<std::vector<Tensor>> lower_;
+  std::unique_ptr<Sweeper> sweeper_;
+  std::optional<Network> aside_;
+};
 
 }  // namespace
 
@@ -56,42 +107,23 @@ GroundState dmrg(const Hamiltonian& h, const DmrgOptions& options, const Context
   const OperatorTrain train = compile_hermitian("dmrg", h);
   Schedule schedule(options, train);
   const DType dtype = result_dtype(h, train, options);
-  const DType wide = widened(dtype);
-  double states = 1;
-  for (const Index extent : h.extents()) states *= static_cast<double>(extent);
-  require(static_cast<double>(options.orthogonal_to.size()) < states, "dmrg: orthogonal_to has ",
-          options.orthogonal_to.size(), " states, which leaves none of the ", states, " that there are");
-
-  const Device home = options.initial                 ? options.initial->device()
-                      : options.orthogonal_to.empty() ? Device::cpu()
-                                                      : options.orthogonal_to.front().device();
-  for (const tt::TensorTrain& state : options.orthogonal_to)
-    require(state.device() == home, "dmrg: the given states are on both ", home.name(), " and ", state.device().name());
-  Call call(context, home, options.seed);
-  std::vector<std::vector<Tensor>> lower;
-  lower.reserve(options.orthogonal_to.size());
-  for (const tt::TensorTrain& state : options.orthogonal_to)
-    lower.push_back(canonical_cores(call, "dmrg", state, wide));
-  Sweeper sweeper(
-      call, train,
-      options.initial ? options.initial->cores() : random_cores(call, h.extents(), schedule.first_rank(), wide), wide,
-      lower);
-
+  Call call(context, home_of(options), options.seed);
+  Search search(call, h.extents(), train, options, widened(dtype), schedule.rank());
   std::vector<Sweep> history;
   while (true) {
     call->monitor().begin_stage(schedule.share(), 1);
     const auto start = std::chrono::steady_clock::now();
-    const SweepOutcome outcome = sweeper.sweep(schedule.next());
+    const SweepOutcome outcome = search.sweep(schedule);
     schedule.record(outcome);
     history.push_back({reported_energy(train, outcome.energy), outcome.largest_discarded, outcome.rank,
                        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
     if (!schedule.over() && !options.on_sweep) continue;
 
-    std::vector<Tensor> cores = sweeper.cores();
+    std::vector<Tensor> cores = search.cores();
     for (Tensor& core : cores) core = call.deliver(call.copy(core, dtype), dtype);
     call->synchronize();
     GroundState result{tt::TensorTrain(cores), history, schedule.converged()};
-    if (dtype != wide)
+    if (!is_wide(dtype))
       result.history.back().energy = reported_energy(train, mean_of(call, "dmrg", train, result.state));
     if (options.on_sweep) options.on_sweep(result);
     if (!schedule.over()) continue;

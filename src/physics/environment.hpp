@@ -28,22 +28,6 @@ struct Environment {
 /// or a multiple of the identity or of one of the environment's matrices. Only the others are formed.
 class Enlarged {
  public:
-  /// Adds the sums that form blocks to a stage, which must run before any other use.
-  Enlarged(Call& call, const Environment& environment, const OperatorSite& site, blocks::Stage& forming);
-
-  Index extent() const { return extent_; }
-
-  /// The environment after the site, in the basis of these columns, (1, d · before, after). `also` runs meanwhile.
-  Environment project(Call& call, const Tensor& basis, blocks::Stage also = {}) const;
-
-  /// The matrix θ, (1, d · before, columns), and after it `factor` times its image under each unfinished channel.
-  Tensor images(Call& call, const Tensor& theta, double factor) const;
-
-  /// The whole operator on θ, (1, d · before, d' · after), with the operators of `ahead` acting on its columns.
-  /// `scratch` holds memory that it needs.
-  blocks::Operator join(Call& call, const Enlarged& ahead, const Tensor& theta, std::vector<Tensor>& scratch) const;
-
- private:
   /// A block that is not zero. A matrix without data is the identity.
   struct Block {
     Index row;
@@ -53,14 +37,29 @@ class Enlarged {
   };
   using Channel = std::vector<Block>;
 
+  /// Adds the sums that form blocks to a stage, which must run before any other use.
+  Enlarged(Call& call, const Environment& environment, const OperatorSite& site, blocks::Stage& forming);
+
+  Index extent() const { return extent_; }
+  Index rank() const { return rank_; }
+  const std::vector<Channel>& channels() const { return channels_; }
+
+  /// The environment after the site, in the basis of these columns, (1, d · before, after). `also` runs meanwhile.
+  Environment project(Call& call, const Tensor& basis, blocks::Stage also = {}) const;
+
+  /// The matrix θ, (1, d · before, columns), and after it `factor` times its image under each unfinished channel.
+  Tensor images(Call& call, const Tensor& theta, double factor) const;
+
   /// Whether it acts on the site alone, and has so few blocks that applying it first would not save products.
   bool is_simple(const Channel& channel) const;
 
-  /// Block row `row` of a channel, times the blocks of rows of `x`.
+  /// The rows of one of the site's states.
+  Matrices band(const Matrices& x, Index state) const { return x.block(0, state * rank_, 0, rank_, x.columns); }
+
+  /// One band of the channel's product with `x`.
   blocks::Sum times(const Channel& channel, Index row, const Matrices& x, const Matrices& out, double factor = 1) const;
 
-  Matrices band(const Matrices& x, Index row) const { return x.block(0, row * rank_, 0, rank_, x.columns); }
-
+ private:
   Index extent_;
   Index rank_;
   std::vector<Channel> channels_;

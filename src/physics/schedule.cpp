@@ -8,24 +8,18 @@
 namespace tenfold::physics {
 namespace {
 
-/// Even under a lower `max_rank`, the run starts at this one: fewer states cannot move a domain wall.
-constexpr Index least_rank = 16;
-constexpr Index explored_rank = 64;
+/// Even under a lower `max_rank`, starts have this rank: fewer states may not move a domain wall.
+constexpr Index starting_rank = 16;
+constexpr Index most_sweeps_at_a_lower_rank = 6;
 double E(const char* n, double d) {
   const char* v = getenv(n);
   return v ? atof(v) : d;
 }
 
-}  // namespace
+/// The last rank at which sweeps explore.
+Index explored_rank(Index max_rank) { return std::clamp(max_rank, 2 * starting_rank, 4 * starting_rank); }
 
-Schedule::Schedule(const DmrgOptions& options, const OperatorTrain& h)
-    : options_(options),
-      norm_bound_(h.norm_bound),
-      energy_per_weight_(h.norm_bound / static_cast<double>(h.sites.size())),
-      rank_(options.sweeps ? options.max_rank : least_rank),
-      exploring_(!options.sweeps),
-      mixing_(exploring_),
-      change_(h.norm_bound) {
+void check(const DmrgOptions& options) {
   require(options.max_rank >= 1, "dmrg: max_rank must be at least 1, got ", options.max_rank);
   require(options.sweeps.value_or(1) >= 1, "dmrg: sweeps must be at least 1, got ", options.sweeps.value_or(1));
   require(options.max_sweeps >= 1, "dmrg: max_sweeps must be at least 1, got ", options.max_sweeps);
@@ -37,67 +31,85 @@ Schedule::Schedule(const DmrgOptions& options, const OperatorTrain& h)
   require(tol > 0 && tol < 1, "dmrg: energy_tol is relative and must lie between 0 and 1, got ", tol);
   const double weight = options.min_weight.value_or(0);
   require(weight >= 0 && weight <= 1e-3, "dmrg: min_weight must lie between 0 and 0.001, got ", weight);
-  if (options.initial && !options.sweeps) {
-    for (const Index rank : options.initial->ranks()) rank_ = std::max(rank_, std::min(rank, options.max_rank));
-  }
 }
 
-Index Schedule::first_rank() const { return options_.sweeps ? options_.max_rank : least_rank; }
+}  // namespace
+
+Schedule::Schedule(const DmrgOptions& options, const OperatorTrain& h)
+    : options_(options),
+      norm_bound_(h.norm_bound),
+      energy_per_weight_(h.norm_bound / static_cast<double>(h.sites.size())),
+      rank_(options.sweeps ? options.max_rank : starting_rank),
+      sweeps_left_(options.sweeps.value_or(options.max_sweeps)),
+      exploring_(!options.sweeps),
+      mixing_(exploring_) {
+  check(options);
+  if (options.sweeps) return;
+  for (const Index rank : options.initial ? options.initial->ranks() : Shape{})
+    rank_ = std::max(rank_, std::min(rank, options.max_rank));
+  if (rank_ == starting_rank && options.max_sweeps > 3 * most_sweeps_at_a_lower_rank) starts_left_ = E("STARTS", 2);
+}
 
 SweepPlan Schedule::next() const {
-  const double rounding = 8 * epsilon(DType::float64) * norm_bound_;
-  SweepPlan plan{static_cast<int>(options_.sites),
-                 {rank_, options_.min_weight.value_or(options_.sweeps ? 0 : 1e-14)},
-                 {static_cast<int>(options_.lanczos_steps.value_or(E("STEPS", 12))), rounding}};
-  if (sweeps_ + 1 == options_.max_sweeps) plan.limits.max_rank = std::min(rank_, options_.max_rank);
-  if (!options_.lanczos_steps) {
-    plan.lanczos.residual = E("RES", 1e-9) * energy_per_weight_;
-    plan.lanczos.reduction = E("RED", 0.03);
-    plan.deep_lanczos = {static_cast<int>(rank_ <= explored_rank ? 256 : E("DEEP", 64)), rounding,
-                         plan.lanczos.residual * E("DRES", 1)};
-    plan.deep_kick = exploring_ ? E("DKICK", 1) : 0;
-  }
-  if (exploring_) {
-    plan.limits.min_weight = 0;
-    plan.kick = E("KICK", 1) / static_cast<double>(rank_ * rank_);
-  }
-  if (mixing_) plan.mixing = E("MIX", 1e-4);
+  SweepPlan plan{.sites = static_cast<int>(options_.sites),
+                 .limits = {sweeps_left_ == 1 ? std::min(rank_, options_.max_rank) : rank_,
+                            exploring_ ? 0 : options_.min_weight.value_or(options_.sweeps ? 0 : 1e-14)},
+                 .lanczos = {static_cast<int>(options_.lanczos_steps.value_or(E("STEPS", 12))),
+                             8 * epsilon(DType::float64) * norm_bound_},
+                 .kick = exploring_ ? 1 / static_cast<double>(rank_ * rank_) : 0,
+                 .mixing = mixing_ ? 1e-4 : 0};
+  if (options_.lanczos_steps) return plan;
+  plan.lanczos.residual = 1e-9 * energy_per_weight_;
+  plan.lanczos.reduction = E("RED", 0.03);
+  // While the rank grows, a deep update would choose between the starts by how well each happens to be held.
+  plan.deep = !exploring_ && (!mixing_ || sweeps_at_rank_ > 0);
   return plan;
 }
 
 void Schedule::record(const SweepOutcome& outcome) {
   // The penalty is part of what sweeps minimise.
-  const auto cost = [&](const SweepOutcome& of) { return of.energy + 2 * norm_bound_ * of.overlap; };
-  if (last_) change_ = std::abs(cost(*last_) - cost(outcome));
+  const auto cost = [&](const SweepOutcome& of) { return of.energy + penalty_weight(norm_bound_) * of.overlap; };
+  const double change = last_ ? std::abs(cost(*last_) - cost(outcome)) : HUGE_VAL;
   const double truncation = energy_per_weight_ * outcome.total_discarded;
   const double earlier_truncation = last_ ? energy_per_weight_ * last_->total_discarded : 0;
-  const double tolerance = options_.energy_tol ? *options_.energy_tol * norm_bound_
-                                               : std::max(1e-11 * norm_bound_, E("TR", 0.02) * truncation);
-  const bool held_by_rank =
-      last_ && change_ <= std::max(E("GROW", 30) * std::max(truncation, earlier_truncation), 100 * tolerance);
+  const double tolerance =
+      options_.energy_tol ? *options_.energy_tol * norm_bound_ : std::max(1e-11 * norm_bound_, 0.02 * truncation);
+  const bool held_by_rank = change <= std::max(30 * std::max(truncation, earlier_truncation), 100 * tolerance);
   if (getenv("TRACE"))
     fprintf(stderr, "rank %ld/%ld ex %d mix %d E %.13f change %.2e trunc %.2e tol %.2e\n", outcome.rank, rank_,
-            exploring_, mixing_, outcome.energy, change_, truncation, tolerance);
-  converged_ =
-      last_ && !exploring_ && !mixing_ && rank_ == options_.max_rank && change_ <= tolerance && outcome.overlap < 1e-4;
+            exploring_, mixing_, outcome.energy, change, truncation, tolerance);
+  const bool at_last_rank = !exploring_ && rank_ == options_.max_rank;
+  converged_ = at_last_rank && !mixing_ && change <= tolerance && outcome.overlap < 1e-4;
   last_ = outcome;
-  ++sweeps_;
+  start_ = Start::last_state;
+  --sweeps_left_;
   ++sweeps_at_rank_;
   if (options_.sweeps) return;
 
-  if (!exploring_ && rank_ == options_.max_rank) {
-    mixing_ = change_ > 100 * tolerance && !(sweeps_at_rank_ == 1 && held_by_rank);
-  } else if (held_by_rank || sweeps_at_rank_ == 6) {
-    exploring_ = exploring_ && rank_ < std::min(explored_rank, options_.max_rank);
-    const Index next = std::min(outcome.rank < rank_ && !exploring_ ? options_.max_rank : 4 * rank_, options_.max_rank);
-    mixing_ = next > rank_ && outcome.rank == rank_ || exploring_;
-    rank_ = next;
-    sweeps_at_rank_ = 0;
+  if (at_last_rank) {
+    mixing_ = change > 100 * tolerance && !(sweeps_at_rank_ == 1 && held_by_rank);
+  } else if (held_by_rank || (std::isinf(change) && rank_ > starting_rank) ||
+             sweeps_at_rank_ == most_sweeps_at_a_lower_rank) {
+    advance(outcome);
   }
 }
 
+void Schedule::advance(const SweepOutcome& outcome) {
+  sweeps_at_rank_ = 0;
+  if (starts_left_ > 0) start_ = --starts_left_ > 0 ? Start::random_state : Start::sum;
+  if (start_ == Start::random_state) return last_.reset();
+  if (exploring_ && rank_ < explored_rank(options_.max_rank)) {
+    rank_ = explored_rank(options_.max_rank);
+    return;
+  }
+  const bool full = outcome.rank == rank_;
+  exploring_ = false;
+  mixing_ = full && rank_ < options_.max_rank;
+  rank_ = full ? std::min(4 * rank_, options_.max_rank) : options_.max_rank;
+}
+
 double Schedule::share() const {
-  if (options_.sweeps) return 1 / static_cast<double>(*options_.sweeps - sweeps_);
+  if (options_.sweeps) return 1 / static_cast<double>(sweeps_left_);
   return 0.4 * std::min(1.0, static_cast<double>(rank_) / static_cast<double>(options_.max_rank));
 }
 

@@ -9,6 +9,7 @@
 #include "linalg/products.hpp"
 #include "linalg/scaling.hpp"
 #include "network/sweep.hpp"
+#include "physics/local_hamiltonian.hpp"
 #include "physics/state.hpp"
 
 namespace tenfold::physics {
@@ -16,6 +17,9 @@ namespace tenfold::physics {
 using network::as_columns;
 
 namespace {
+
+/// What the vectors of a deep Lanczos run may take.
+constexpr Index deep_bytes = Index{2} << 30U;
 
 /// Brings part of the initial state near a size of 1.
 void moderate(Call& call, const Tensor& part, double size) {
@@ -76,29 +80,54 @@ void Sweeper::update(Position at, const SweepPlan& plan) {
   const Matrices next = sites == 2 ? blocks::matrix_of(cores_[at.facing().site]).transposed() : Matrices{};
   const Tensor theta = call_->allocate({1, centre.rows, sites == 2 ? next.columns : centre.columns}, centre.dtype);
   forming.push_back({Matrices(theta), {{1, centre, next}}});
-  call_.blocks().run({forming});
-
-  const bool deep = at.direction < 0 && at.site == std::ssize(cores_) / 2;
-  if (const double kick = deep ? plan.deep_kick : plan.kick; kick > 0)
-    call_->add_noise(theta, kick * std::sqrt(3 / static_cast<double>(theta.size())), call_.next_seed());
-  // No level is further than twice the bound from another.
-  linalg::Penalty penalty{.weight = 2 * h_.norm_bound};
-  for (const Overlap& state : lower_) penalty.vectors.push_back(state.local(call_, at, sites));
-  std::vector<Tensor> scratch;
-  linalg::lower_by_lanczos(call_, behind.join(call_, ahead, theta, scratch), deep ? plan.deep_lanczos : plan.lanczos,
-                           penalty);
-  scratch.clear();
+  {
+    blocks::Stage merging;
+    const LocalHamiltonian local(call_, behind, ahead, theta, merging);
+    call_.blocks().run({forming, merging});
+    optimize(at, plan, local.op(), sites);
+  }
   if (cores_.size() == 1) {
     cores_[0] = theta.reshaped(cores_[0].shape());
     return;
   }
 
+  // Where θ's columns span all the sites ahead, mixing could add nothing of use.
   const bool mixes = plan.mixing > 0 && !spans_all_ahead(at, theta.extent(2));
   const Tensor basis =
-      linalg::dominant_basis(call_, mixes ? behind.images(call_, theta, std::sqrt(plan.mixing)) : theta, plan.limits);
+      mixes ? linalg::dominant_basis(call_, behind.images(call_, theta, std::sqrt(plan.mixing)), plan.limits)
+            : basis_of(theta, plan.limits);
   move(at, behind, theta, basis, sites);
   if (basis.extent(2) < std::min(theta.extent(1), theta.extent(2)) || mixes)
     kept_.push_back(call_->reduce(cores_[at.facing().site].reshaped({1, -1}), Reduction::energy));
+}
+
+void Sweeper::optimize(Position at, const SweepPlan& plan, const blocks::Operator& h, int sites) {
+  const Tensor& theta = h.in;
+  blocks::LanczosOptions options = plan.lanczos;
+  double kick = plan.kick;
+  if (at.direction < 0 && at.site == std::ssize(cores_) / 2 && options.residual > 0) {
+    // If θ spans the whole space, a deep run from a random vector is exact diagonalisation.
+    const bool whole = spans_all_ahead(at, theta.extent(2)) && spans_all_ahead(at.facing(), theta.extent(1));
+    if (whole && kick > 0) kick = 1;
+    if (whole || plan.deep) {
+      options.steps =
+          static_cast<int>(std::clamp<Index>(deep_bytes / theta.bytes(), 32, blocks::Tridiagonal::capacity));
+      options.reduction = 0;
+    }
+  }
+  if (kick > 0) call_->add_noise(theta, kick * std::sqrt(3 / static_cast<double>(theta.size())), call_.next_seed());
+  linalg::Penalty penalty{.weight = penalty_weight(h_.norm_bound)};
+  for (const Overlap& state : lower_) penalty.vectors.push_back(state.local(call_, at, sites));
+  linalg::lower_by_lanczos(call_, h, options, penalty);
+}
+
+Tensor Sweeper::basis_of(const Tensor& theta, const blocks::SubspaceLimits& limits) {
+  // A rank that held all of the last θ is likely to hold this one, and then the basis need not be the best.
+  const bool cuts = limits.min_weight == 0 && limits.max_rank < std::min(theta.extent(1), theta.extent(2));
+  if (cuts && limits.max_rank >= 128 && !kept_.empty() && call_.read(kept_.back()).front() > 1 - 3e-15) {
+    if (auto basis = linalg::lossless_basis(call_, theta, limits.max_rank)) return *basis;
+  }
+  return linalg::dominant_basis(call_, theta, limits);
 }
 
 bool Sweeper::spans_all_ahead(Position at, Index states) const {

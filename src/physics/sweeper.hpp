@@ -19,10 +19,12 @@ struct SweepPlan {
   /// The weight of White's perturbation (2005): the basis also keeps what the operators that cross the bond lead to.
   double mixing = 0;
 
-  /// For one update, in the middle, where the space is largest. Many steps part levels that sweeps alone would not.
-  blocks::LanczosOptions deep_lanczos = lanczos;
-  double deep_kick = 0;
+  /// Whether one update, in the middle, runs Lanczos to convergence. That parts levels that sweeps alone would not.
+  bool deep = false;
 };
+
+/// Of lower states. No level is further than twice the bound from another.
+constexpr double penalty_weight(double norm_bound) { return 2 * norm_bound; }
 
 /// Energies are those of the operator train's paths, without its scale and constant.
 struct SweepOutcome {
@@ -53,8 +55,10 @@ class Sweeper {
   Enlarged enlarged(Position at, blocks::Stage& forming) const;
 
   void update(Position at, const SweepPlan& plan);
+  void optimize(Position at, const SweepPlan& plan, const blocks::Operator& h, int sites);
+  Tensor basis_of(const Tensor& theta, const blocks::SubspaceLimits& limits);
 
-  /// Whether the sites ahead have no more states than these, so that mixing could add none of use.
+  /// Whether the sites ahead have no more states than these.
   bool spans_all_ahead(Position at, Index states) const;
 
   /// Leaves the basis at the site, and takes the rest of θ on to the next one.
