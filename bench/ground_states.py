@@ -107,6 +107,7 @@ def quimb_sweep(case: Case, device: str) -> Callable[[], float]:
 
     def run() -> float:
         solver = qtn.DMRG(operator, bond_dims=case.rank, cutoffs=0.0, bsz=case.sites, p0=start)
+        solver.opts["local_eig_ham_dense"] = False  # its default is far slower at small ranks
         solver.solve(max_sweeps=2, sweep_sequence="RL")
         return solver.energy
 

@@ -51,7 +51,7 @@ struct DmrgOptions {
   /// Exactly this many for each update, in place of a number that suits its residual.
   std::optional<Index> lanczos_steps{};
 
-  /// The change in a sweep, relative to the sum of the terms' norms, that counts as converged. By default 1e-11, or a
+  /// The change in a sweep, relative to the sum of the terms' norms, that counts as converged. By default 1e-12, or a
   /// small part of the truncation's error if that is more.
   std::optional<double> energy_tol{};
 

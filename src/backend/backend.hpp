@@ -71,7 +71,11 @@ enum class Reduction : std::uint8_t {
 
 enum class Direction : std::uint8_t { forward, inverse };
 
-enum class Triangle : std::uint8_t { factor, inverse };
+enum class Triangle : std::uint8_t {
+  factor,
+  inverse,
+  unchecked_inverse  ///< may hold NaN where a larger shift was needed, which spares a wait for the device
+};
 
 /// Falling float64 values, (batch, n), and orthonormal vectors in the columns of (batch, n, n).
 struct Eigenpairs {

@@ -1,6 +1,7 @@
 #include "linalg/dominant_basis.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "backend/blocks/operations.hpp"
@@ -44,9 +45,13 @@ class Iterate {
   Tensor x_;
 };
 
+/// With it, Cholesky QR does not break down, and a round gains five digits of the condition number.
+constexpr double safe_shift = 1e-10;
+
 /// An orthonormal basis of the columns of y, which the stage may be what fills. After one round of Cholesky QR the Gram
 /// matrix is I + E, and mostly E² is lost in rounding. Then I - E / 2 does the work of a second round.
-Tensor spanning_basis(Call& call, const Tensor& y, const blocks::Stage& filling = {}) {
+Tensor spanning_basis(Call& call, const Tensor& y, const blocks::Stage& filling = {}, double shift = 0,
+                      int rounds = 5) {
   const Tensor gram = call->allocate({1, y.extent(2), y.extent(2)}, y.dtype());
   const Tensor rough = call->allocate(y.shape(), y.dtype());
   Tensor basis = call->allocate(y.shape(), y.dtype());
@@ -54,11 +59,15 @@ Tensor spanning_basis(Call& call, const Tensor& y, const blocks::Stage& filling 
   const Matrices q(rough);
   const Matrices e(gram);
   call.blocks().run({filling, {{e, {{1, given.adjoint(), given}}}}});
-  const Tensor inverse = call->cholesky(gram, Triangle::inverse, 0);
+  const Tensor inverse = call->cholesky(gram, Triangle::unchecked_inverse, shift);
   call.blocks().run({{{q, {{1, given, Matrices(inverse)}}}},
                      {{e, {{1, q.adjoint(), q}, {-1}}}},
                      {{Matrices(basis), {{1, q}, {-0.5, q, e}}}}});
-  return squared_norm(call, gram) < 1e-16 ? basis : orthonormalize(call, rough);
+  const double defect = squared_norm(call, gram);
+  if (defect < 1e-16) return basis;
+  const bool broke_down = !std::isfinite(defect);
+  if (rounds == 1) return orthonormalize(call, broke_down ? y : rough);
+  return spanning_basis(call, broke_down ? y : rough, {}, broke_down || defect > 4 ? safe_shift : 0, rounds - 1);
 }
 
 Tensor diagonalised_basis(Call& call, const Tensor& gram, const blocks::SubspaceLimits& limits) {
@@ -84,12 +93,8 @@ std::optional<Tensor> purified_basis(Call& call, const Tensor& gram, const block
 }
 
 std::optional<Tensor> lossless_basis(Call& call, const Tensor& matrix, Index rank) {
-  Tensor range = multiply(call, matrix, random_matrices(call, {1, matrix.extent(2), rank}, matrix.dtype()));
-  // It is singular to rounding. Each shifted round gains five digits, and spares the breakdowns that would find the
-  // shift.
-  for (int round = 0; round < 3; ++round)
-    range = multiply(call, range, call->cholesky(column_gram(call, range), Triangle::inverse, 1e-10));
-  Tensor basis = spanning_basis(call, range);
+  const Tensor random = random_matrices(call, {1, matrix.extent(2), rank}, matrix.dtype());
+  Tensor basis = spanning_basis(call, multiply(call, matrix, random), {}, safe_shift);
   TensorSource source(matrix);
   if (residual(call, source, basis, multiply(call, adjoint(basis), matrix)).front() <= 1e-14) return basis;
   return std::nullopt;

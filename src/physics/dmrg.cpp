@@ -75,10 +75,8 @@ class Search {
 
   SweepOutcome sweep(const Schedule& schedule) {
     if (schedule.start() != Schedule::Start::last_state) {
-      call_->synchronize();
-      const tt::TensorTrain last(cores());
-      // Unequal weights cannot cancel, even if the starts have found one state.
-      aside_ = aside_ ? add(*aside_, scale(last, 0.7)) : Network(last);
+      // With unequal weights, two starts that have found one state cannot cancel.
+      aside_ = aside_ ? add(*aside_, scale(state(), 0.7)) : state();
       begin(schedule.start() == Schedule::Start::sum ? aside_->cores()
                                                      : random_cores(call_, extents_, schedule.rank(), dtype_));
     }
@@ -87,7 +85,14 @@ class Search {
 
   std::vector<Tensor> cores() const { return sweeper_->cores(); }
 
+  double likeness() const { return aside_ ? std::abs(dot(*aside_, state())) : 0; }
+
  private:
+  Network state() const {
+    call_->synchronize();  // arithmetic on it is a call of its own
+    return tt::TensorTrain(cores());
+  }
+
   void begin(const std::vector<Tensor>& cores) {
     sweeper_ = std::make_unique<Sweeper>(call_, h_, cores, dtype_, lower_);
   }
@@ -114,7 +119,7 @@ GroundState dmrg(const Hamiltonian& h, const DmrgOptions& options, const Context
     call->monitor().begin_stage(schedule.share(), 1);
     const auto start = std::chrono::steady_clock::now();
     const SweepOutcome outcome = search.sweep(schedule);
-    schedule.record(outcome);
+    schedule.record(outcome, [&] { return search.likeness(); });
     history.push_back({reported_energy(train, outcome.energy), outcome.largest_discarded, outcome.rank,
                        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
     if (!schedule.over() && !options.on_sweep) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/text.hpp"
 #include "linalg/dominant_basis.hpp"
@@ -65,7 +66,7 @@ SweepOutcome Sweeper::sweep(const SweepPlan& plan) {
   for (Index site = 0; site < last; ++site) update({site, 1}, plan);
   turn(last);
   for (Index site = last; site > 0; --site) update({site, -1}, plan);
-  return finish();
+  return finish(plan);
 }
 
 void Sweeper::update(Position at, const SweepPlan& plan) {
@@ -93,9 +94,7 @@ void Sweeper::update(Position at, const SweepPlan& plan) {
 
   // Where θ's columns span all the sites ahead, mixing could add nothing of use.
   const bool mixes = plan.mixing > 0 && !spans_all_ahead(at, theta.extent(2));
-  const Tensor basis =
-      mixes ? linalg::dominant_basis(call_, behind.images(call_, theta, std::sqrt(plan.mixing)), plan.limits)
-            : basis_of(theta, plan.limits);
+  const Tensor basis = mixes ? mixed_basis(behind, theta, plan) : basis_of(theta, plan.limits);
   move(at, behind, theta, basis, sites);
   if (basis.extent(2) < std::min(theta.extent(1), theta.extent(2)) || mixes)
     kept_.push_back(call_->reduce(cores_[at.facing().site].reshaped({1, -1}), Reduction::energy));
@@ -113,12 +112,24 @@ void Sweeper::optimize(Position at, const SweepPlan& plan, const blocks::Operato
       options.steps =
           static_cast<int>(std::clamp<Index>(deep_bytes / theta.bytes(), 32, blocks::Tridiagonal::capacity));
       options.reduction = 0;
+      options.residual /= 100;
     }
   }
   if (kick > 0) call_->add_noise(theta, kick * std::sqrt(3 / static_cast<double>(theta.size())), call_.next_seed());
   linalg::Penalty penalty{.weight = penalty_weight(h_.norm_bound)};
   for (const Overlap& state : lower_) penalty.vectors.push_back(state.local(call_, at, sites));
   linalg::lower_by_lanczos(call_, h, options, penalty);
+}
+
+Tensor Sweeper::mixed_basis(const Enlarged& behind, const Tensor& theta, const SweepPlan& plan) {
+  const Tensor slabs = behind.images(call_, theta, std::sqrt(plan.mixing));
+  Tensor basis = linalg::dominant_basis(call_, slabs, plan.limits);
+  if (plan.sites == 1 && slabs.extent(0) > 1) {
+    const Tensor images = slabs.sliced(0, {1, slabs.extent(0) - 1});
+    call_->product(basis, linalg::multiply(call_, adjoint(basis), images), images, {.scale = -1, .accumulate = true});
+    spilt_.push_back(call_->reduce(images.reshaped({1, -1}), Reduction::energy));
+  }
+  return basis;
 }
 
 Tensor Sweeper::basis_of(const Tensor& theta, const blocks::SubspaceLimits& limits) {
@@ -156,18 +167,24 @@ void Sweeper::move(Position at, const Enlarged& behind, const Tensor& theta, con
   cores_[at.facing().site] = centre;
 }
 
-SweepOutcome Sweeper::finish() {
+SweepOutcome Sweeper::finish(const SweepPlan& plan) {
   const Position end{0, -1};
   const Tensor centre = as_columns(cores_[0]);
   multiply_by(call_, centre, 1 / network::norm_of(call_, centre));
   blocks::Stage forming;
   const Enlarged whole = enlarged(end, forming);
   call_.blocks().run({forming});
-  SweepOutcome outcome{call_.read(whole.project(call_, centre).stack).front(), 0, 0, 1, 0};
+  SweepOutcome outcome{call_.read(whole.project(call_, centre).stack).front(), 0, {}, 1, 0};
+  double missing = 0;
   for (const double weight : call_.read_each(kept_)) {
     outcome.largest_discarded = std::max(outcome.largest_discarded, 1 - weight);
-    outcome.total_discarded += std::max(0.0, 1 - weight);
+    missing += std::max(0.0, 1 - weight);
   }
+  // A state is missing where a channel's image is left out on both sides of a bond. The factor fits two-site sweeps.
+  const auto channels = static_cast<double>(h_.sites[cores_.size() / 2].channels_before);
+  for (const double weight : call_.read_each(std::exchange(spilt_, {})))
+    missing += 0.1 * std::pow(weight / plan.mixing, 2) / channels;
+  if (plan.sites == 2 || plan.mixing > 0) outcome.missing = missing;
   for (const Overlap& state : lower_)
     outcome.overlap +=
         linalg::squared_norm(call_, linalg::multiply(call_, adjoint(centre), state.local(call_, end, 1)));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "physics/environment.hpp"
@@ -30,7 +31,8 @@ constexpr double penalty_weight(double norm_bound) { return 2 * norm_bound; }
 struct SweepOutcome {
   double energy;
   double largest_discarded;
-  double total_discarded;
+  /// The weight that the rank leaves out, summed over the updates. One-site updates show it only while they mix.
+  std::optional<double> missing;
   Index rank;
 
   /// Σ |⟨lower|state⟩|² over the lower states.
@@ -56,6 +58,7 @@ class Sweeper {
 
   void update(Position at, const SweepPlan& plan);
   void optimize(Position at, const SweepPlan& plan, const blocks::Operator& h, int sites);
+  Tensor mixed_basis(const Enlarged& behind, const Tensor& theta, const SweepPlan& plan);
   Tensor basis_of(const Tensor& theta, const blocks::SubspaceLimits& limits);
 
   /// Whether the sites ahead have no more states than these.
@@ -65,7 +68,7 @@ class Sweeper {
   void move(Position at, const Enlarged& behind, const Tensor& theta, const Tensor& basis, int sites);
 
   void turn(Index site);
-  SweepOutcome finish();
+  SweepOutcome finish(const SweepPlan& plan);
 
   Call& call_;
   const OperatorTrain& h_;
@@ -81,6 +84,9 @@ class Sweeper {
 
   /// The squared norm that each truncation of this sweep kept.
   std::vector<Tensor> kept_;
+
+  /// In a one-site sweep, the squared norm of what each basis left out of θ's images.
+  std::vector<Tensor> spilt_;
 };
 
 }  // namespace tenfold::physics

@@ -20,10 +20,6 @@ namespace tenfold::physics {
 namespace {
 
 constexpr Index most_layers = 40;
-double E(const char* n, double d) {
-  const char* v = getenv(n);
-  return v ? atof(v) : d;
-}
 
 /// The matrix as terms on two sites of `d` states: each entry of the left site, times a block.
 Hamiltonian pair_of(const SmallMatrix& matrix, Index d) {
@@ -141,7 +137,7 @@ UniformTree uniform_ttn(const Tensor& two_site, const TreeOptions& options, cons
   const DType dtype = pair.is_complex() ? DType::complex128 : DType::float64;
   Isometries isometries(call, d, options, dtype);
   Tree tree(call, pair, isometries.layers());
-  Tree::Step step{.damping = E("DAMP", 1.2), .momentum = 0, .least_weight = E("LW", 1e-2)};
+  Tree::Step step{.damping = 1.2, .momentum = 0, .least_weight = 1e-2};
   tree.raise();
   tree.lower(isometries.updates(), step);  // for its bounds alone
   std::vector<double> means{tree.raise().real()};
@@ -158,12 +154,11 @@ UniformTree uniform_ttn(const Tensor& two_site, const TreeOptions& options, cons
     const bool rose = means.back() > means.end()[-2] + 1e-14;
     if (rose && falls == 0) step.damping *= 1.3;
     falls = rose ? 0 : falls + 1;
-    step.least_weight = std::max(1e-12, E("LWD", 0.8) * step.least_weight);
+    step.least_weight = std::max(1e-12, 0.8 * step.least_weight);
     const auto [least, most] = std::minmax_element(means.end() - std::min(window + 1, sweep + 2), means.end());
     result.converged = sweep >= window && *most - *least <= options.energy_tol * pair.norm_bound;
     result.history.push_back(reported_energy(pair, means.back()));
   }
-  if (getenv("TRACE")) fprintf(stderr, "damping %g\n", step.damping);
   for (const Tensor& layer : isometries.layers())
     result.isometries.push_back(call.deliver(call.copy(layer, dtype), dtype));
   call.finish();

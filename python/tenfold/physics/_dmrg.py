@@ -103,7 +103,7 @@ def dmrg(
         max_sweeps: When the default schedule gives up, with a `ConvergenceWarning`.
         lanczos_steps: Exactly this many for each update; by default, as its residual needs.
         energy_tol: The change in a sweep, relative to the sum of the terms' norms, that counts as converged. By default
-            1e-11, or a small part of the truncation's error if that is more.
+            1e-12, or a small part of the truncation's error if that is more.
         min_weight: Schmidt states of less weight are dropped. By default 1e-14, or 0 if `sweeps` is given.
         dtype: Of the state; by default float64, or complex128 if any input is complex.
         device: Where to compute.

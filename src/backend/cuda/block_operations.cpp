@@ -8,16 +8,10 @@
 namespace tenfold::cuda {
 namespace {
 
-double E(const char* n, double d) {
-  const char* v = getenv(n);
-  return v ? atof(v) : d;
-}
-
 /// Whether the product fills the GPU alone. It must then also be one that BLAS can state.
 bool suits_cublas(const blocks::Sum& sum, const blocks::Term& term) {
   const auto expressible = [](const Matrices& matrix) { return !(matrix.conjugate && matrix.row_major()); };
-  return term.is_product() && sum.pairs(term) == 1 &&
-         sum.out.count * sum.out.rows * sum.out.columns >= E("BIG", 700 * 700) &&
+  return term.is_product() && sum.pairs(term) == 1 && sum.out.count * sum.out.rows * sum.out.columns >= 700 * 700 &&
          std::min({sum.out.rows, sum.out.columns, term.left.columns}) >= (is_complex(sum.out.dtype) ? 64 : 128) &&
          expressible(term.left) && expressible(term.right);
 }
@@ -57,10 +51,10 @@ class CudaBackend::BlockOperations final : public blocks::Operations {
     return true;
   }
 
-  bool prefers_purification(Index size) const override { return size > E("PUR", 64); }
+  bool prefers_purification(Index size) const override { return size > 64; }
 
   std::optional<Index> try_purify(const Tensor& gram, const blocks::SubspaceLimits& limits) override {
-    if (gram.extent(1) > E("FUS", 5000)) return std::nullopt;
+    if (gram.extent(1) > 5000) return std::nullopt;
     double rank = 0;
     backend_.download(kernels::purify(backend_.queue_, gram, limits), Tensor::view(&rank, {1}));
     return static_cast<Index>(rank);

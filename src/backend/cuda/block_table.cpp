@@ -51,7 +51,7 @@ TileSize size_for(const Queue& queue, const blocks::Stage& stage) {
 TileSize best_tile_size(const Queue& queue, const std::function<Index(TileSize)>& tiles, Index depth) {
   if (queue.shared_memory < staged_tile_bytes + (16 << 10) || tiles(TileSize::small) <= queue.multiprocessors)
     return TileSize::small;
-  if (const char* v = getenv("TILE")) return static_cast<TileSize>(atoi(v));
+
   // Clock cycles on an H200, for a tile and for each term.
   constexpr std::array<Index, 4> fixed{2000, 3000, 3500, 4500};
   constexpr std::array<Index, 4> per_term{12, 15, 24, 42};

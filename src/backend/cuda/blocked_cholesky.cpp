@@ -40,7 +40,7 @@ Tensor CudaBackend::blocked_cholesky(const Tensor& gram, Triangle triangle, doub
     const Range before{0, first};
     const Range own{first, std::min(side, n - first)};
     const Range after{first + own.count, n - first - own.count};
-    const bool inverts = triangle == Triangle::inverse && first > 0;
+    const bool inverts = triangle != Triangle::factor && first > 0;
     const Tensor corner = allocate({batch, own.count, own.count}, gram.dtype());
     blocks::Stage reducing{reduced(Matrices(corner), own, own)};
     if (after.count > 0) reducing.push_back(reduced(part(rest, own, after), own, after));
@@ -50,7 +50,7 @@ Tensor CudaBackend::blocked_cholesky(const Tensor& gram, Triangle triangle, doub
 
     inverse = kernels::cholesky(queue_, corner, Triangle::inverse, 0, part(gram, own, own));
     diagonal =
-        triangle == Triangle::inverse ? inverse : kernels::cholesky(queue_, corner, triangle, 0, part(gram, own, own));
+        triangle != Triangle::factor ? inverse : kernels::cholesky(queue_, corner, triangle, 0, part(gram, own, own));
     finishing = {{part(result, own, own), {{1, Matrices(diagonal)}}}};
     if (after.count > 0)
       finishing.push_back({part(r, own, after), {{1, Matrices(inverse).adjoint(), part(rest, own, after)}}});
@@ -58,7 +58,7 @@ Tensor CudaBackend::blocked_cholesky(const Tensor& gram, Triangle triangle, doub
   }
   operations->run({finishing});
   // A breakdown leaves NaN in every later corner.
-  if (all_finite(diagonal)) return result;
+  if (triangle == Triangle::unchecked_inverse || all_finite(diagonal)) return result;
   if (next_cholesky_shift(shift) > 1) throw Error("a Gram matrix has no Cholesky factor");
   return blocked_cholesky(gram, triangle, next_cholesky_shift(shift));
 }

@@ -62,7 +62,7 @@ Tensor CudaBackend::cholesky(const Tensor& gram, Triangle triangle, double shift
   if (n <= kernels::cholesky_limit(gram.dtype()))
     return kernels::cholesky(queue_, gram, triangle, shift, Matrices(gram));
   // The bands are divided by way of an inverse, so a lone factor is more accurate from cuSOLVER.
-  if (gram.extent(0) > 1 || triangle == Triangle::inverse) return blocked_cholesky(gram, triangle, shift);
+  if (gram.extent(0) > 1 || triangle != Triangle::factor) return blocked_cholesky(gram, triangle, shift);
   Tensor result = allocate(gram.shape(), gram.dtype());
   library_cholesky(gram, result, shift);
   return result;

@@ -113,7 +113,7 @@ Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, doubl
                         : n <= 96 ? factorize<T, 6>
                                   : factorize<T, most>;
     launch(queue, kernel, {gram.extent(0), side * side}, static_cast<const T*>(gram.data()), whole,
-           static_cast<T*>(result.data()), n, triangle == Triangle::inverse, shift);
+           static_cast<T*>(result.data()), n, triangle != Triangle::factor, shift);
   });
   return result;
 }
