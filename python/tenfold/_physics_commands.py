@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 
@@ -48,6 +49,15 @@ def _checkpoint(arguments: Namespace, ham: Hamiltonian) -> GroundState | None:
     return earlier
 
 
+def _variance(result: GroundState) -> float | None:
+    """It may need more memory than the run did, and is not worth the rest of the report."""
+    try:
+        return result.variance
+    except MemoryError as error:
+        warnings.warn(f"no variance: {error}", stacklevel=1)
+        return None
+
+
 def dmrg(arguments: Namespace) -> Report:
     ham = _model(arguments)
     device = chosen_device(arguments.device)
@@ -74,4 +84,4 @@ def dmrg(arguments: Namespace) -> Report:
         seconds = time.perf_counter() - start
         if image:
             plot_convergence(result, image, arguments.plot)
-    return describe(result, arguments.output) | {"variance": result.variance, "device": device, "seconds": seconds}
+    return describe(result, arguments.output) | {"variance": _variance(result), "device": device, "seconds": seconds}

@@ -63,6 +63,10 @@ double variance(const Hamiltonian& h, const tt::TensorTrain& state, const Contex
   const OperatorTrain train = compile_hermitian("variance", h);
   Call call(context, state.device());
   const std::vector<Tensor> cores = cores_for(call, "variance", train, state);
+  for (std::size_t site = 0; site < cores.size(); ++site) {  // two environments, and a core's image in each channel
+    const auto channels = static_cast<double>(train.sites[site].channels_after);
+    call.require_capacity(2 * channels * channels * static_cast<double>(cores[site].bytes()), "the variance");
+  }
   // Each site takes its share of the mean off, so that no large sums are left to cancel.
   const double share = mean_of(call, train, cores) / static_cast<double>(cores.size());
   const double squares = sandwich(call, cores, 4, [&](std::size_t number) {

@@ -152,7 +152,7 @@ UniformTree uniform_ttn(const Tensor& two_site, const TreeOptions& options, cons
     isometries.take_polar_factors();
     means.push_back(tree.raise().real());
     const bool rose = means.back() > means.end()[-2] + 1e-14;
-    if (rose && falls == 0) step.damping *= 1.3;
+    if (rose && falls == 0) step.damping = std::min(1.3 * step.damping, 8.0);  // more would stall it
     falls = rose ? 0 : falls + 1;
     step.least_weight = std::max(1e-12, 0.8 * step.least_weight);
     const auto [least, most] = std::minmax_element(means.end() - std::min(window + 1, sweep + 2), means.end());

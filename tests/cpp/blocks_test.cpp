@@ -48,8 +48,13 @@ std::vector<double> spectrum(Index count, double (*weight)(double)) {
 
 TEST_P(Blocks, StagesOfSumsMatchSchoolbookArithmetic) {
   const Number factor(0.5, is_complex(wide()) ? -2 : 0);
-  for (const Shape& size :
-       std::vector<Shape>{{1, 1, 1, 1}, {3, 17, 5, 33}, {2, 40, 70, 31}, {90, 33, 18, 35}, {1, 301, 20, 290}}) {
+  for (const Shape& size : std::vector<Shape>{{1, 1, 1, 1},
+                                              {3, 17, 5, 33},
+                                              {2, 40, 70, 31},
+                                              {90, 33, 18, 35},
+                                              {1, 301, 20, 290},
+                                              {1, 256, 130, 512},
+                                              {1, 705, 129, 701}}) {
     const auto [count, m, k, n] = std::tie(size[0], size[1], size[2], size[3]);
     const Reference a = random({count, k, m});
     const Reference b = random({1, k, n});
@@ -144,6 +149,14 @@ TEST_P(Blocks, ADominantBasisLosesNoMoreThanTheSvd) {
       }
     }
   }
+}
+
+TEST_P(Blocks, ARandomRangeIsKeptOnlyIfItLosesNothing) {
+  const Tensor a = weighted_basis(300, spectrum(290, [](double k) { return std::exp(-k / 2); }));
+  EXPECT_FALSE(linalg::lossless_basis(call(), a, 40).has_value());
+  const Tensor basis = linalg::lossless_basis(call(), a, 150).value_or(linalg::identities(call(), 1, 300, wide()));
+  EXPECT_EQ(basis.extent(2), 150);
+  EXPECT_LE(loss(basis, a), 1e-14);
 }
 
 TEST_P(Blocks, ThePublicSolversFindKnownEnergies) {

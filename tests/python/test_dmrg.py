@@ -30,17 +30,17 @@ def xx_chain(sites):
 
 
 KNOWN = {
-    "heisenberg 2": (physics.heisenberg(2), 4, -0.75, 1e-14),
-    "heisenberg 10": (physics.heisenberg(10), 32, -4.2580352072829, 1e-12),
-    "heisenberg 20": (physics.heisenberg(20), 128, -8.682473334399, 1e-11),
-    "ising 60": (physics.ising(60), 64, 1 - 1 / np.sin(np.pi / 242), 1e-10),
-    "xx 30": (xx_chain(30), 100, np.minimum(4 * np.cos(np.pi * np.arange(1, 31) / 31), 0).sum(), 1e-9),
+    "heisenberg 2": (lambda: physics.heisenberg(2), 4, -0.75, 1e-14),
+    "heisenberg 10": (lambda: physics.heisenberg(10), 32, -4.2580352072829, 1e-12),
+    "heisenberg 20": (lambda: physics.heisenberg(20), 128, -8.682473334399, 1e-11),
+    "ising 60": (lambda: physics.ising(60), 64, 1 - 1 / np.sin(np.pi / 242), 1e-10),
+    "xx 30": (lambda: xx_chain(30), 100, np.minimum(4 * np.cos(np.pi * np.arange(1, 31) / 31), 0).sum(), 1e-9),
 }
 
 LARGE = {
-    "heisenberg 100": (physics.heisenberg(100), 256, -44.127739893, 1e-8),
-    "heisenberg 4x4": (physics.heisenberg((4, 4), periodic=True), 256, -11.228483208429, 1e-11),
-    "spin-1 100": (physics.heisenberg(100, site="spin-1"), 200, -138.9400861665, 1e-6),
+    "heisenberg 100": (lambda: physics.heisenberg(100), 256, -44.127739893, 1e-8),
+    "heisenberg 4x4": (lambda: physics.heisenberg((4, 4), periodic=True), 256, -11.228483208429, 1e-11),
+    "spin-1 100": (lambda: physics.heisenberg(100, site="spin-1"), 400, -138.9400861665, 1e-9),
 }
 
 
@@ -48,7 +48,7 @@ LARGE = {
 @pytest.mark.parametrize("name", KNOWN)
 def test_known_energies(name, sites, device):
     ham, rank, energy, tolerance = KNOWN[name]
-    result = dmrg(ham, rank, sites=sites, device=device)
+    result = dmrg(ham(), rank, sites=sites, device=device)
     assert result.converged and result.state.dtype == np.float64 and max(result.state.ranks) <= rank
     assert result.energy == pytest.approx(energy, abs=tolerance)
     assert result.variance < 100 * tolerance
@@ -57,9 +57,9 @@ def test_known_energies(name, sites, device):
 @pytest.mark.parametrize("name", LARGE)
 def test_known_energies_of_large_systems(name, device):
     if device == "cpu" and name.startswith("spin-1"):
-        pytest.skip("takes a minute on a CPU")
+        pytest.skip("takes ten minutes on two cores")
     ham, rank, energy, tolerance = LARGE[name]
-    assert dmrg(ham, rank, device=device).energy == pytest.approx(energy, abs=tolerance)
+    assert dmrg(ham(), rank, device=device).energy == pytest.approx(energy, abs=tolerance)
 
 
 @settings(max_examples=25)
@@ -95,6 +95,21 @@ def test_frustrated_couplings_at_any_range(device, sites, names, seed):
 def test_it_escapes_an_eigenstate(device, sites, rank, start):
     result = dmrg(physics.ising(10, field=0), rank, initial=product_state(start), sites=sites, device=device)
     assert result.energy == pytest.approx(-9, abs=1e-12) and max(result.state.ranks) <= rank
+
+
+def test_it_finds_the_singlet_of_two_distant_free_spins(device):
+    """They couple only through the chain, so sweeps alone leave them pointing anywhere."""
+    ham = physics.Hamiltonian(16)
+    for i, name in itertools.product(range(15), ("Sx", "Sy", "Sz")):
+        ham.add(1 if i % 2 else 0.25, (name, i), (name, i + 1))
+    result = dmrg(ham, 64, device=device)
+    assert np.abs(result.expectation("Sz")).max() < 1e-3 and result.correlation("Sz", "Sz", 0, 15) < -0.2
+
+
+@pytest.mark.parametrize("sites", [1, 2])
+def test_a_run_that_the_rank_limits_still_ends(device, sites):
+    result = dmrg(physics.heisenberg((4, 4), periodic=True), 24, sites=sites, device=device)
+    assert result.converged and len(result.history) < 30 and -11.2285 < result.energy < -10.8
 
 
 @pytest.mark.parametrize("options", [{}, {"seed": 1, "sites": 1}, {"seed": 2, "sweeps": 3, "lanczos_steps": 30}])
@@ -162,6 +177,12 @@ def test_a_fixed_schedule_keeps_full_ranks_and_its_input(device, rng):
     assert all(np.array_equal(a, b) for a, b in zip(before, start.cores, strict=True))
 
 
+def test_a_rank_with_room_to_spare_loses_nothing(device):
+    result = dmrg(physics.ising(18, field=1), 130, sweeps=2, lanczos_steps=10, device=device)
+    assert max(result.state.ranks) == 130 and result.discarded_weight < 2e-14
+    assert result.energy == pytest.approx(1 - 1 / np.sin(np.pi / 74), abs=1e-11)
+
+
 def test_an_unfinished_run_says_so_and_can_go_on(device):
     ham = physics.heisenberg(20)
     with pytest.warns(physics.ConvergenceWarning, match="2 sweeps"):
@@ -223,18 +244,26 @@ def test_measurements_match_the_dense_state(device, dtype, rng):
         ({"energy_tol": np.nan}, ValueError, "energy_tol"),
         ({"min_weight": -1}, ValueError, "min_weight"),
         ({"dtype": "int8"}, ValueError, "dtype"),
-        ({"initial": product_state([0] * 3)}, ValueError, "has 3 sites, but the Hamiltonian has 4"),
-        ({"initial": product_state([0] * 4) * 0}, ValueError, "zero"),
-        ({"initial": product_state([0] * 4) * 1j, "dtype": float}, ValueError, "complex"),
-        ({"initial": TensorTrain([np.full((1, 2, 1), np.nan)] * 4)}, ValueError, "NaN"),
         ({"initial": np.ones(16)}, TypeError, "TensorTrain"),
-        ({"orthogonal_to": [TensorTrain([np.ones((1, 3, 1))] * 4)]}, ValueError, "site 0 has 3 states"),
-        ({"orthogonal_to": [product_state([0] * 4)] * 16}, ValueError, "leaves none"),
     ],
 )
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         dmrg(physics.heisenberg(4), **{"max_rank": 4, **options})
+
+
+def test_bad_states_are_named(device):
+    good = product_state([0] * 4)
+    for options, message in [
+        ({"initial": product_state([0] * 3)}, "has 3 sites, but the Hamiltonian has 4"),
+        ({"initial": good * 0}, "zero"),
+        ({"initial": good * 1j, "dtype": float}, "complex"),
+        ({"initial": TensorTrain([np.full((1, 2, 1), np.nan)] * 4)}, "NaN"),
+        ({"orthogonal_to": [TensorTrain([np.ones((1, 3, 1))] * 4)]}, "site 0 has 3 states"),
+        ({"orthogonal_to": [good] * 16}, "leaves none"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            dmrg(physics.heisenberg(4), 4, device=device, **options)
 
 
 def test_a_state_too_large_is_refused_at_once(device):

@@ -27,6 +27,9 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
         tenfold.tubal._algebra,
         tenfold.tubal._models,
         tenfold._svd,
+        tenfold.physics._hamiltonian,
+        tenfold.physics._dmrg,
+        tenfold.physics._tree,
     ],
 )
 def test_docstring_examples(module):

@@ -1,4 +1,5 @@
 import json
+import runpy
 import signal
 import subprocess
 import sys
@@ -63,38 +64,23 @@ def test_damage_is_refused(name, change):
 @pytest.mark.parametrize(
     ("command", "ham"),
     [
-        ("heisenberg 5 --spin 1 --coupling 2", physics.heisenberg(5, site="spin-1", coupling=2)),
+        ("heisenberg 5 --spin 1 --coupling 2", lambda: physics.heisenberg(5, site="spin-1", coupling=2)),
         (
             "xxz 2x3 --anisotropy -0.5 --field 0.2 --boundary cylinder",
-            physics.xxz((2, 3), -0.5, field=0.2, periodic=(False, True)),
+            lambda: physics.xxz((2, 3), -0.5, field=0.2, periodic=(False, True)),
         ),
-        ("ising 8 --boundary periodic --sites 1", physics.ising(8, periodic=True)),
+        ("ising 8 --boundary periodic --sites 1", lambda: physics.ising(8, periodic=True)),
     ],
 )
 def test_the_command_solves_named_models(capsys, device, command, ham):
     model, size, *options = command.split()
     assert (
-        main(
-            [
-                "dmrg",
-                model,
-                size,
-                "x.npz",
-                "--max-rank",
-                "16",
-                "--device",
-                device,
-                "--plot",
-                "x.png",
-                "--json",
-                *options,
-            ]
-        )
+        main(["dmrg", model, size, *f"x.npz --max-rank 16 --device {device} --plot x.png --json".split(), *options])
         == 0
     )
     out, err = capsys.readouterr()
     report = json.loads(out)
-    assert report["energy"] == pytest.approx(np.linalg.eigvalsh(ham.to_tt_matrix().full())[0], abs=1e-11)
+    assert report["energy"] == pytest.approx(np.linalg.eigvalsh(ham().to_tt_matrix().full())[0], abs=1e-11)
     assert report["converged"] and len(err.splitlines()) == report["sweeps"]
     assert tenfold.load("x.npz").energy == report["energy"] and Path("x.png").read_bytes().startswith(b"\x89PNG")
 
@@ -106,6 +92,12 @@ def test_other_commands_read_the_results(capsys):
     assert main(["decompress", str(SAVED / "ground-state-version-4.npz"), "x.npy"]) == 0
     assert np.linalg.norm(np.load("x.npy")) == pytest.approx(1)
     assert main(["decompress", str(SAVED / "uniform-tree-version-4.npz"), "y.npy"]) == 1
+
+
+def test_the_example_draws_its_picture(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["example", "x.png", "--sites", "20"])
+    runpy.run_path(SAVED.parents[2] / "examples" / "heisenberg_chain.py", run_name="__main__")
+    assert "-8.6824733344" in capsys.readouterr().out and Path("x.png").stat().st_size > 10000
 
 
 def test_an_interrupted_run_resumes_from_its_checkpoint(capsys):

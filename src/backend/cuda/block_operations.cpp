@@ -54,7 +54,7 @@ class CudaBackend::BlockOperations final : public blocks::Operations {
   bool prefers_purification(Index size) const override { return size > 64; }
 
   std::optional<Index> try_purify(const Tensor& gram, const blocks::SubspaceLimits& limits) override {
-    if (gram.extent(1) > 5000) return std::nullopt;
+    if (gram.extent(1) > 5000) return std::nullopt;  // one launch would take too long to cancel
     double rank = 0;
     backend_.download(kernels::purify(backend_.queue_, gram, limits), Tensor::view(&rank, {1}));
     return static_cast<Index>(rank);
