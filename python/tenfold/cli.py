@@ -199,6 +199,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.json:
         print(json.dumps(report))
     else:
+        width = max(15, *map(len, report))
         for name, value in report.items():
-            print(f"{name.replace('_', ' '):<15} {_readable(name, value)}")
+            print(f"{name.replace('_', ' '):<{width}} {_readable(name, value)}")
     return 0

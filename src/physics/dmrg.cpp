@@ -31,6 +31,7 @@ std::vector<Tensor> random_cores(Call& call, const Shape& extents, Index max_ran
   call.require_capacity(entries * static_cast<double>(std::ranges::min(extents) * size_of(dtype)),
                         "a state of this max_rank");
   std::vector<Tensor> cores;
+  cores.reserve(extents.size());
   for (std::size_t site = 0; site < extents.size(); ++site)
     cores.push_back(linalg::random_matrices(call, {ranks[site], extents[site], ranks[site + 1]}, dtype));
   return cores;

@@ -181,7 +181,8 @@ SweepOutcome Sweeper::finish(const SweepPlan& plan) {
     missing += std::max(0.0, 1 - weight);
   }
   // A state is missing where a channel's image is left out on both sides of a bond. The factor fits two-site sweeps.
-  const auto channels = static_cast<double>(h_.sites[cores_.size() / 2].channels_before);
+  const OperatorSite& middle = h_.sites[cores_.size() / 2];
+  const auto channels = static_cast<double>(middle.channels_before);
   for (const double weight : call_.read_each(std::exchange(spilt_, {})))
     missing += 0.1 * std::pow(weight / plan.mixing, 2) / channels;
   if (plan.sites == 2 || plan.mixing > 0) outcome.missing = missing;

@@ -71,9 +71,6 @@ class BlockOperations final : public blocks::Operations {
     }
   }
 
-  /// LAPACK's eigensolver gains little from threads.
-  bool prefers_purification(Index size) const override { return getenv("PUR") && size > atoi(getenv("PUR")); }
-
  private:
   /// Sums are cut only where one is more than a thread's share, since each piece packs the right factors again.
   template <typename T>

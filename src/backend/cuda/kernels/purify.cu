@@ -7,7 +7,7 @@ namespace {
 
 /// How many tiles of a band of rows reach the lower triangle.
 TENFOLD_HOST_DEVICE int tiles_in_band(TileShape shape, int band, int n) {
-  return static_cast<int>(ceil_div(min(n, (band + 1) * shape.rows), shape.columns));
+  return static_cast<int>(ceil_div(std::min(n, (band + 1) * shape.rows), shape.columns));
 }
 
 template <typename T, TileSize Size>
