@@ -33,9 +33,9 @@ tenfold_layer(backend USES core
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(linalg USES backend
   SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp dominant_basis.cpp einsum.cpp
-          graded_eigh.cpp lanczos.cpp leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp qr.cpp
-          scaling.cpp source.cpp spectrum.cpp
-          subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
+          graded_eigh.cpp lanczos.cpp leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp polar.cpp
+          qr.cpp scaling.cpp source.cpp spectrum.cpp subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp
+          triangular_factor.cpp truncate.cpp unfold.cpp)
 tenfold_layer(network USES linalg
   SOURCES arithmetic.cpp dot.cpp entries.cpp network.cpp orthogonalize.cpp round.cpp slice.cpp sweep.cpp)
 tenfold_layer(tt USES network SOURCES decompose.cpp matrix.cpp tensor_train.cpp)

@@ -9,8 +9,8 @@
 
 #include "core/text.hpp"
 #include "linalg/orthonormalize.hpp"
+#include "linalg/polar.hpp"
 #include "linalg/products.hpp"
-#include "linalg/thin_svd.hpp"
 #include "physics/local_operator.hpp"
 #include "physics/measure.hpp"
 #include "physics/state.hpp"
@@ -67,13 +67,13 @@ class Isometries {
   void take_polar_factors() {
     for (const Stack& stack : stacks_) {
       call_->copy(stack.present, stack.earlier);
-      if (stack.present.extent(2) == 1) {
-        call_->copy(linalg::recondition(call_, stack.environments), stack.present);
-        continue;
-      }
-      const linalg::ThinSvd svd = linalg::stack_svd(call_, stack.environments, Precision::wide);
-      call_->product(svd.u, svd.vh, stack.present, {});
+      linalg::polar_factor(call_, stack.environments, stack.present);
     }
+  }
+
+  /// Changes nothing, unless an environment was too near singular for its polar factor.
+  void ensure_orthonormal() {
+    for (const Stack& stack : stacks_) call_->copy(linalg::orthonormalize(call_, stack.present), stack.present);
   }
 
  private:
@@ -159,6 +159,8 @@ UniformTree uniform_ttn(const Tensor& two_site, const TreeOptions& options, cons
     result.converged = sweep >= window && *most - *least <= options.energy_tol * pair.norm_bound;
     result.history.push_back(reported_energy(pair, means.back()));
   }
+  isometries.ensure_orthonormal();
+  result.history.back() = reported_energy(pair, tree.raise().real());
   for (const Tensor& layer : isometries.layers())
     result.isometries.push_back(call.deliver(call.copy(layer, dtype), dtype));
   call.finish();

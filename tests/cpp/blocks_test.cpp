@@ -6,6 +6,7 @@
 #include "linalg/lanczos.hpp"
 #include "linalg/orthonormalize.hpp"
 #include "linalg/passes.hpp"
+#include "linalg/polar.hpp"
 #include "linalg/products.hpp"
 #include "tenfold/tenfold.hpp"
 
@@ -157,6 +158,19 @@ TEST_P(Blocks, ARandomRangeIsKeptOnlyIfItLosesNothing) {
   const Tensor basis = linalg::lossless_basis(call(), a, 150).value_or(linalg::identities(call(), 1, 300, wide()));
   EXPECT_EQ(basis.extent(2), 150);
   EXPECT_LE(loss(basis, a), 1e-14);
+}
+
+TEST_P(Blocks, APolarFactorHoldsItsSmallDirections) {
+  for (const Index n : {1, 9, 140}) {
+    std::vector<double> weights(n);
+    for (Index k = 0; k < n; ++k) weights[k] = std::pow(1e-24, static_cast<double>(k) / static_cast<double>(n));
+    const Tensor u = weighted_basis(n + 20, std::vector(n, 1.0));
+    const Tensor v = weighted_basis(n, weights);
+    const Tensor polar = call()->allocate(u.shape(), wide());
+    linalg::polar_factor(call(), linalg::multiply(call(), u, adjoint(v)), polar);
+    EXPECT_LT(get(polar).distance(get(u) * get(linalg::orthonormalize(call(), v)).adjoint()), 1e-4) << n;
+    EXPECT_LT(get(linalg::column_gram(call(), polar)).distance(Reference::identity(1, n)), 1e-14) << n;
+  }
 }
 
 TEST_P(Blocks, ThePublicSolversFindKnownEnergies) {

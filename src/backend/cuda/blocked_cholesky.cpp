@@ -21,7 +21,8 @@ Tensor CudaBackend::blocked_cholesky(const Tensor& gram, Triangle triangle, doub
   const auto operations = block_operations();
   const Tensor shifted = shift > 0 ? allocate(gram.shape(), gram.dtype()) : gram;
   const Tensor r = allocate(gram.shape(), gram.dtype());
-  const Tensor rest = allocate(gram.shape(), gram.dtype());
+  const Tensor band = allocate({batch, side, n}, gram.dtype());
+  const Tensor column = allocate({batch, triangle == Triangle::factor ? 0 : n, side}, gram.dtype());
   Tensor result = triangle == Triangle::factor ? r : allocate(gram.shape(), gram.dtype());
   if (shift > 0) kernels::shift_diagonal(queue_, gram, shifted, shift, false);
   zero(result);
@@ -40,12 +41,13 @@ Tensor CudaBackend::blocked_cholesky(const Tensor& gram, Triangle triangle, doub
     const Range before{0, first};
     const Range own{first, std::min(side, n - first)};
     const Range after{first + own.count, n - first - own.count};
+    const Range within{0, own.count};
     const bool inverts = triangle != Triangle::factor && first > 0;
     const Tensor corner = allocate({batch, own.count, own.count}, gram.dtype());
     blocks::Stage reducing{reduced(Matrices(corner), own, own)};
-    if (after.count > 0) reducing.push_back(reduced(part(rest, own, after), own, after));
+    if (after.count > 0) reducing.push_back(reduced(part(band, within, after), own, after));
     if (inverts)
-      reducing.push_back({part(rest, before, own), {{1, part(result, before, before), part(r, before, own)}}});
+      reducing.push_back({part(column, before, within), {{1, part(result, before, before), part(r, before, own)}}});
     operations->run({finishing, reducing});
 
     inverse = kernels::cholesky(queue_, corner, Triangle::inverse, 0, part(gram, own, own));
@@ -53,8 +55,9 @@ Tensor CudaBackend::blocked_cholesky(const Tensor& gram, Triangle triangle, doub
         triangle != Triangle::factor ? inverse : kernels::cholesky(queue_, corner, triangle, 0, part(gram, own, own));
     finishing = {{part(result, own, own), {{1, Matrices(diagonal)}}}};
     if (after.count > 0)
-      finishing.push_back({part(r, own, after), {{1, Matrices(inverse).adjoint(), part(rest, own, after)}}});
-    if (inverts) finishing.push_back({part(result, before, own), {{-1, part(rest, before, own), Matrices(inverse)}}});
+      finishing.push_back({part(r, own, after), {{1, Matrices(inverse).adjoint(), part(band, within, after)}}});
+    if (inverts)
+      finishing.push_back({part(result, before, own), {{-1, part(column, before, within), Matrices(inverse)}}});
   }
   operations->run({finishing});
   // A breakdown leaves NaN in every later corner.
