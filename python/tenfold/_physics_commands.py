@@ -44,7 +44,8 @@ def _checkpoint(arguments: Namespace, ham: Hamiltonian) -> GroundState | None:
     terms, saved = ham._arrays(), earlier.hamiltonian._arrays()
     if ham.shape != earlier.shape or not all(np.array_equal(terms[name], saved[name]) for name in terms):
         raise ValueError(f"{arguments.output} is of another model, so it cannot be resumed")
-    if max(earlier.state.ranks, default=1) > max(arguments.max_rank, 16):
+    # Early sweeps run at ranks up to 32 whatever the limit is.
+    if max(earlier.state.ranks, default=1) > max(arguments.max_rank, 0 if earlier.converged else 32):
         raise ValueError(f"{arguments.output} has rank {max(earlier.state.ranks)}, which --max-rank would cut")
     return earlier
 

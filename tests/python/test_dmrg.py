@@ -57,7 +57,7 @@ def test_known_energies(name, sites, device):
 @pytest.mark.parametrize("name", LARGE)
 def test_known_energies_of_large_systems(name, device):
     if device == "cpu" and name.startswith("spin-1"):
-        pytest.skip("takes ten minutes on two cores")
+        pytest.skip("takes minutes on a CPU")
     ham, rank, energy, tolerance = LARGE[name]
     assert dmrg(ham(), rank, device=device).energy == pytest.approx(energy, abs=tolerance)
 

@@ -115,6 +115,15 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(capsys):
     assert [path.name for path in Path().iterdir()] == ["x.npz"]
 
 
+def test_every_checkpoint_can_be_resumed():
+    checkpoints = []
+    physics.dmrg(physics.heisenberg(12), 4, on_sweep=checkpoints.append)
+    for checkpoint in checkpoints:
+        tenfold.save("x.npz", checkpoint)
+        assert main(["dmrg", "heisenberg", "12", "x.npz", "--max-rank", "4", "--resume", "--device", "cpu"]) == 0
+        assert max(tenfold.load("x.npz").state.ranks) == 4
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -131,7 +140,7 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(capsys):
     ],
 )
 def test_the_command_refuses_and_loses_nothing(capsys, command, message):
-    tenfold.save("x.npz", physics.dmrg(physics.heisenberg(12), 32, sweeps=1))
+    tenfold.save("x.npz", physics.dmrg(physics.heisenberg(12), 40, sweeps=1))
     before = Path("x.npz").read_bytes()
     assert main(["dmrg", *command.split(), "--max-rank", "8"]) == 1
     assert message in capsys.readouterr().err

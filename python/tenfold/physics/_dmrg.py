@@ -1,4 +1,4 @@
-"""The density-matrix renormalisation group (White, Phys. Rev. Lett. 69, 2863, 1992)."""
+"""The density-matrix renormalisation group (White 1992)."""
 
 import warnings
 from collections.abc import Callable, Sequence

@@ -9,7 +9,8 @@
 
 namespace tenfold::blocks {
 
-/// factor · left · right, where a matrix without data stands for the identity. Stacks pair up as in `Backend::product`.
+/// factor · left · right, where a matrix without data stands for the identity. The factors of a product are stacks as
+/// `Backend::product` takes them, with contiguous rows or columns.
 struct Term {
   std::complex<double> factor = 1;
   Matrices left{};
