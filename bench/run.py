@@ -5,6 +5,7 @@ import argparse
 import calls
 import contractions
 import ground_states
+import linear_layers
 import permutations
 import ratings
 import rounding
@@ -19,7 +20,20 @@ from workloads import SUITES, TREE_SUITES
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    subjects = ["tt", "ht", "tucker", "round", "contract", "tubal", "permute", "sparse", "dmrg", "ttn", "calls"]
+    subjects = [
+        "tt",
+        "ht",
+        "tucker",
+        "round",
+        "contract",
+        "tubal",
+        "permute",
+        "sparse",
+        "dmrg",
+        "ttn",
+        "layers",
+        "calls",
+    ]
     parser.add_argument("subjects", nargs="+", choices=subjects)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if len(tenfold.devices()) > 1 else "cpu")
     parser.add_argument("--suite", choices=["main", "other"], default="main")
@@ -27,7 +41,9 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32", help="for contract")
     parser.add_argument("--video", help="for tubal, a clip whose first 128 frames are compressed too")
     parser.add_argument("--tns", nargs="*", default=[], help="for sparse, files to fit with every tenth line held out")
-    parser.add_argument("--profile", action="store_true", help="for tt, dmrg and ttn, list the slowest GPU kernels")
+    parser.add_argument(
+        "--profile", action="store_true", help="for tt, dmrg, ttn and layers, list the slowest GPU kernels"
+    )
     arguments = parser.parse_args()
     device, suite = arguments.device, arguments.suite
     print(torch.cuda.get_device_name() if device == "cuda" else f"CPU, {torch.get_num_threads()} threads")
@@ -51,6 +67,8 @@ def main() -> None:
         elif subject in ("dmrg", "ttn"):
             module = ground_states if subject == "dmrg" else tree_networks
             module.compare_all(device, suite, arguments.peers, arguments.profile)
+        elif subject == "layers":
+            linear_layers.compare_all(device, suite, arguments.peers, arguments.profile)
         elif subject == "calls":
             calls.compare_all(device)
         else:

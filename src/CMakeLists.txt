@@ -28,8 +28,8 @@ tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
 tenfold_layer(backend USES core
   SOURCES backend.cpp call.cpp contraction_plan.cpp copy_plan.cpp cycle_plan.cpp registry.cpp tile_plan.cpp
           cpu/block_sums.cpp cpu/contraction.cpp cpu/cores.cpp cpu/cycles.cpp cpu/tiles.cpp
-          cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sketch.cpp cpu/solvers.cpp
-          cpu/sparse_operations.cpp cpu/sparse_sweeps.cpp cpu/threads.cpp)
+          cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sandwich.cpp cpu/sketch.cpp
+          cpu/solvers.cpp cpu/sparse_operations.cpp cpu/sparse_sweeps.cpp cpu/threads.cpp)
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(linalg USES backend
   SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp dominant_basis.cpp einsum.cpp
@@ -45,6 +45,7 @@ tenfold_layer(tubal USES linalg
 tenfold_layer(sparse USES backend
   SOURCES entries.cpp estimate.cpp fibre_index.cpp fit.cpp format_tns.cpp gradient_descent.cpp least_squares.cpp model.cpp
           parse_tns.cpp small_matrix.cpp tns_lines.cpp training.cpp)
+tenfold_layer(layers USES linalg SOURCES diagram.cpp evaluation.cpp layers.cpp plan.cpp)
 tenfold_layer(physics USES network
   SOURCES compile.cpp correlation.cpp dmrg.cpp echelon.cpp environment.cpp hamiltonian.cpp local_hamiltonian.cpp
           local_operator.cpp measure.cpp models.cpp operator_train.cpp overlap.cpp schedule.cpp state.cpp

@@ -9,6 +9,7 @@
 #include "tenfold/error.hpp"
 #include "tenfold/hamiltonian.hpp"
 #include "tenfold/ht.hpp"
+#include "tenfold/layers.hpp"
 #include "tenfold/measure.hpp"
 #include "tenfold/network.hpp"
 #include "tenfold/permute.hpp"

@@ -43,6 +43,7 @@ Tensor shaped_slice(const Format& x, const Ranges& ranges, const Shape& shape, c
 }
 
 void bind_formats(nb::module_& module);
+void bind_layers(nb::module_& module);
 void bind_physics(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_tubal(nb::module_& module);

@@ -69,6 +69,11 @@ void bind_trains(nb::module_& module) {
   module.def("tt_decompose_matrix", tt::decompose_matrix, ReleaseGil());
 }
 
+template <typename Nodes>
+Shape node_modes(const Nodes& tree) {
+  return mapped(tree.nodes(), [](const Node& node) { return node.mode; });
+}
+
 void bind_trees(nb::module_& module) {
   using ht::Tree;
   nb::class_<Tree>(module, "Tree").def(nb::init<Index>()).def(nb::init<Tree, const Tree&>());
@@ -80,8 +85,8 @@ void bind_trees(nb::module_& module) {
   module.def("ht_decompose",
              nb::overload_cast<const Tensor&, const Tree&, const TruncationOptions&, const Context&>(ht::decompose),
              ReleaseGil());
-  module.def("node_modes",
-             [](const Network& x) { return mapped(x.nodes(), [](const Node& node) { return node.mode; }); });
+  module.def("node_modes", node_modes<Network>);
+  module.def("node_modes", node_modes<Tree>);
 
   bind_format<tucker::Tucker>(module, "Tucker").def(nb::init<std::vector<Tensor>, Accuracy>());
   module.def("tucker_decompose", tucker::decompose, ReleaseGil());

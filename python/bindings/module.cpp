@@ -91,6 +91,7 @@ NB_MODULE(_core, module) {
   tenfold::python::bind_core(module);
   tenfold::python::bind_permutation(module);
   tenfold::python::bind_formats(module);
+  tenfold::python::bind_layers(module);
   tenfold::python::bind_physics(module);
   tenfold::python::bind_sparse(module);
   tenfold::python::bind_tubal(module);

@@ -1,5 +1,8 @@
 """Low-rank tensor methods on GPU tensor cores and CPUs, with a guaranteed error."""
 
+from importlib import import_module
+from types import ModuleType
+
 from . import ht, physics, sparse, tt, tubal, tucker
 from ._calls import ToleranceWarning, devices, release_workspace
 from ._contract import contract, fold, unfold
@@ -26,3 +29,9 @@ __all__ = [
     "tucker",
     "unfold",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "nn":  # which imports PyTorch, so it waits until it is used
+        return import_module(".nn", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

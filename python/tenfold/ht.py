@@ -43,6 +43,14 @@ def tree_from_postfix(modes: Iterable[int]) -> Tree:
     return stack[0] if len(stack) == 1 else tuple(stack)
 
 
+def modes_under(tree: _core.Tree | _core.Network) -> tuple[tuple[int, ...], ...]:
+    """For each node, children first."""
+    nodes: list[tuple[int, ...]] = []
+    for mode in _core.node_modes(tree):
+        nodes.append((mode,) if mode >= 0 else nodes[-2 * len(nodes[-1])] + nodes[-1])
+    return tuple(nodes)
+
+
 class HierarchicalTucker(Network):
     """A binary tree of cores, whose leaves are the tensor's modes.
 
@@ -73,10 +81,7 @@ class HierarchicalTucker(Network):
     @property
     def nodes(self) -> tuple[tuple[int, ...], ...]:
         """The modes under each node, in the order of `cores` and `ranks`."""
-        nodes: list[tuple[int, ...]] = []
-        for mode in _core.node_modes(self._handle):
-            nodes.append((mode,) if mode >= 0 else nodes[-2 * len(nodes[-1])] + nodes[-1])
-        return tuple(nodes)
+        return modes_under(self._handle)
 
 
 def decompose(

@@ -5,10 +5,12 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "backend/contraction_plan.hpp"
 #include "backend/cycle_plan.hpp"
 #include "backend/observation.hpp"
+#include "backend/sandwich.hpp"
 #include "backend/tile_plan.hpp"
 #include "core/monitor.hpp"
 #include "tenfold/tensor.hpp"
@@ -37,9 +39,10 @@ struct Operand {
 inline Operand adjoint(const Tensor& matrices) { return {transposed(matrices), true}; }
 
 enum class Precision : std::uint8_t {
-  wide,   ///< multiply and accumulate in float64
-  plain,  ///< in the wider operand's dtype, or better
-  native  ///< as accurate as `plain` in norm, but entries far under a factor's largest may lose digits
+  wide,    ///< multiply and accumulate in float64
+  plain,   ///< in the wider operand's dtype, or better
+  native,  ///< as accurate as `plain` in norm, but entries far under a factor's largest may lose digits
+  reduced  ///< the same, and single-precision factors may be rounded to 11 bits
 };
 
 struct ProductOptions {
@@ -122,6 +125,16 @@ struct Traits {
   Index on_chip_bytes;
 };
 
+/// What a contraction costs, in seconds: to start, for each multiplication, and for each element read or written.
+struct Rates {
+  double operation;
+  double product;
+  double element;
+
+  /// How large intermediates should be where work can be cut into pieces.
+  Index working_bytes;
+};
+
 /// The operations that algorithms are written against, bound to one device and stream for the length of one call.
 /// Tensors live on that device unless named `host`. A `gram` is a wide, contiguous, positive semidefinite stack.
 class Backend {
@@ -137,6 +150,7 @@ class Backend {
   Device device() const { return device_; }
   Monitor& monitor() const { return monitor_; }
   virtual Traits traits() const = 0;
+  virtual Rates rates(DType dtype, Precision precision) const = 0;
 
   /// All the memory that this process could have on the device.
   virtual Index capacity() const = 0;
@@ -209,8 +223,15 @@ class Backend {
   /// If `out` or `energy` has one entry where the operands have more, it receives their sum.
   virtual void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) = 0;
 
-  /// Computes a contraction of one dtype, as accurately as plain arithmetic in that dtype.
-  virtual void contract(const ContractionPlan& plan) = 0;
+  /// Computes a contraction of one dtype, in `plain` precision or less. The largest entry that `native` speaks of is
+  /// that of a row or column.
+  virtual void contract(const ContractionPlan& plan, Precision precision) = 0;
+
+  /// Computes the sums with no intermediate in memory. The largest entry that `native` speaks of is that of a matrix.
+  virtual void sandwiches(const std::vector<Sandwich>& sums, Precision precision) = 0;
+
+  /// The time of one term of such a sum; infinite if the device cannot do it.
+  virtual double sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const = 0;
 
   /// out[p, :] = weights[p, :] · core[:, indices[p], :], wide, for a contiguous core and float64 indices.
   /// Absent weights are 1.

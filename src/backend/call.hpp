@@ -17,6 +17,7 @@ class Call {
   Call(const Context& context, Device home, std::uint64_t seed = 0);
 
   Backend* operator->() const { return backend_.get(); }
+  Backend& operator*() const { return *backend_; }
   blocks::Operations& blocks();
   std::uint64_t next_seed() { return random_bits(seed_, draws_++); }
 

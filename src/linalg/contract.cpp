@@ -17,19 +17,6 @@ using Plan = ContractionPlan;
 /// A tensor whose entries each take part in this many products repays a copy that lets BLAS read it.
 constexpr Index repaying_uses = 512;
 
-LabelSet set_of(const Shape& labels) {
-  LabelSet set;
-  for (const Index label : labels) set.set(label);
-  return set;
-}
-
-/// Those of the labels that are in the set, in their order.
-Shape among(const Shape& labels, const LabelSet& set) {
-  Shape found;
-  std::ranges::copy_if(labels, std::back_inserter(found), [&](Index label) { return set[label]; });
-  return found;
-}
-
 Shape joined(std::initializer_list<Shape> lists) {
   Shape all;
   for (const Shape& list : lists) all.insert(all.end(), list.begin(), list.end());
@@ -39,7 +26,8 @@ Shape joined(std::initializer_list<Shape> lists) {
 /// Contractions of operands whose labels are numbered from 0, distinct, and ordered from the slowest in memory.
 class Contractor {
  public:
-  Contractor(Call& call, const Shape& extents, DType dtype) : call_(call), extents_(extents), dtype_(dtype) {}
+  Contractor(Call& call, const Shape& extents, DType dtype, Precision precision = Precision::plain)
+      : call_(call), extents_(extents), dtype_(dtype), precision_(precision) {}
 
   /// Fills the given `result`, or a new one whose modes are in the order that suits the operands.
   Labelled pair(Labelled a, Labelled b, const LabelSet& kept, const Labelled* result = nullptr) {
@@ -73,14 +61,14 @@ class Contractor {
     const bool copy_b = large && needs_copy(plan, of_b, plan.swapped ? plan.rows : plan.columns, plan.terms);
     const bool copy_out = large && needs_copy(plan, &Plan::Offsets::out, plan.rows, plan.columns);
     if (!copy_a && !copy_b && !copy_out) {
-      call_->contract(plan);
+      call_->contract(plan, precision_);
       return out;
     }
     const Shape term_order = copy_a && !copy_b ? among(b.labels, ~kept) : terms;
     if (copy_a) a = copied(a, allocate(joined({batch, rows, term_order})));
     if (copy_b) b = copied(b, allocate(plan.entrywise ? among(all, in_b) : joined({batch, term_order, columns})));
     const Labelled target = copy_out ? std::exchange(out, allocate(as_matrices)) : Labelled{};
-    call_->contract(plan_now());
+    call_->contract(plan_now(), precision_);
     return copy_out && result != nullptr ? copied(out, target) : out;
   }
 
@@ -141,6 +129,7 @@ class Contractor {
   Call& call_;
   const Shape& extents_;
   DType dtype_;
+  Precision precision_;
 };
 
 /// Numbers the labels from 0, and leaves out those of extent 1.
@@ -185,6 +174,15 @@ class Numbering {
 };
 
 }  // namespace
+
+void contract_pair(Call& call, const Shape& extents, const Labelled& a, const Labelled& b, const Labelled& out,
+                   Precision precision) {
+  Contractor(call, extents, out.tensor.dtype(), precision).pair(a, b, set_of(out.labels), &out);
+}
+
+void copy(Call& call, const Shape& extents, const Labelled& from, const Labelled& to) {
+  Contractor(call, extents, to.tensor.dtype()).summed(from, set_of(to.labels), &to);
+}
 
 Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept, Tensor out) {
   Numbering numbering;

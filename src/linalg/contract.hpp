@@ -17,4 +17,11 @@ struct Labelled {
 /// modes of `kept`. No extent may be 0. A contiguous `out` of that shape takes the place of a new one.
 Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept, Tensor out = {});
 
+/// One step of that, for labels that are indices into `extents`, and occur at most once in each tensor.
+void contract_pair(Call& call, const Shape& extents, const Labelled& a, const Labelled& b, const Labelled& out,
+                   Precision precision);
+
+/// Between tensors that have such labels in different orders.
+void copy(Call& call, const Shape& extents, const Labelled& from, const Labelled& to);
+
 }  // namespace tenfold::linalg

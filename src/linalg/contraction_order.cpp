@@ -25,14 +25,6 @@ class Search {
     double growth;
   };
 
-  double volume(const LabelSet& labels) const {
-    double product = 1;
-    for (std::size_t label = 0; label < extents_.size(); ++label) {
-      if (labels[label]) product *= static_cast<double>(extents_[label]);
-    }
-    return product;
-  }
-
   std::vector<Candidate> candidates(const std::vector<LabelSet>& operands) const {
     LabelSet once = kept_;
     LabelSet twice;
@@ -42,7 +34,7 @@ class Search {
       thrice |= twice & labels;
       twice |= once & labels;
       once |= labels;
-      sizes.push_back(volume(labels));
+      sizes.push_back(volume(labels, extents_));
     }
     std::vector<Candidate> found;
     for (std::size_t second = 1; second < operands.size(); ++second) {
@@ -53,10 +45,10 @@ class Search {
         if (operands.size() > 4 && !found.empty() && (a & b).none()) continue;
         const LabelSet needed = (a & b & thrice) | ((a ^ b) & twice);
         const double read = sizes[first] + sizes[second];
-        const double written = volume(needed);
+        const double written = volume(needed, extents_);
         // Moving an element takes as long as some 16 multiplications. Outer products come last.
         found.push_back({{first, second, needed},
-                         volume(a | b) + 16 * (read + written),
+                         volume(a | b, extents_) + 16 * (read + written),
                          (a & b).any() ? written / read : 1e30 * written});
       }
     }
@@ -93,6 +85,27 @@ class Search {
 };
 
 }  // namespace
+
+LabelSet set_of(const Shape& labels) {
+  LabelSet set;
+  for (const Index label : labels) set.set(label);
+  return set;
+}
+
+Shape among(const Shape& labels, const LabelSet& set) {
+  Shape found;
+  found.reserve(labels.size());
+  std::ranges::copy_if(labels, std::back_inserter(found), [&](Index label) { return set[label]; });
+  return found;
+}
+
+double volume(const LabelSet& labels, const Shape& extents) {
+  double product = 1;
+  for (std::size_t label = 0; label < extents.size(); ++label) {
+    if (labels[label]) product *= static_cast<double>(extents[label]);
+  }
+  return product;
+}
 
 std::vector<Pairing> contraction_order(const std::vector<LabelSet>& operands, const LabelSet& kept,
                                        const Shape& extents) {

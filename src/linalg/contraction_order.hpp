@@ -10,6 +10,14 @@ namespace tenfold::linalg {
 /// Labels are numbered from 0.
 using LabelSet = std::bitset<256>;
 
+LabelSet set_of(const Shape& labels);
+
+/// Those of the labels that are in the set, in their order.
+Shape among(const Shape& labels, const LabelSet& set);
+
+/// The product of the labels' extents.
+double volume(const LabelSet& labels, const Shape& extents);
+
 /// Contracts two operands, of which `first` comes earlier. The result takes its place, and `second` is removed.
 struct Pairing {
   std::size_t first;

@@ -30,6 +30,11 @@ inline Tensor column_gram(Call& call, const Tensor& y) {
   return out;
 }
 
+/// Multiplies a contiguous tensor in place.
+inline void multiply_by(Call& call, const Tensor& tensor, double factor) {
+  call->scale(tensor.reshaped({1, 1, -1}), call.write({factor}));
+}
+
 /// Of a contiguous tensor.
 inline double squared_norm(Call& call, const Tensor& tensor) {
   return call.read(call->reduce(tensor.reshaped({1, -1}), Reduction::energy)).front();

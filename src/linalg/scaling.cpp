@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "linalg/products.hpp"
 
 namespace tenfold::linalg {
 
@@ -56,7 +57,7 @@ void restore_scale(Call& call, std::string_view caller, const std::vector<Tensor
   for (Index left = last_takes_all ? 1 : std::ssize(cores); left > 0; --left) {
     const double share = std::trunc(exponent / static_cast<double>(left));
     require(share < (is_wide(dtype) ? 1024 : 128), caller, ": the result overflows ", name(dtype));
-    call->scale(cores[cores.size() - left].reshaped({1, 1, -1}), call.write({std::exp2(share)}));
+    multiply_by(call, cores[cores.size() - left], std::exp2(share));
     exponent -= share;
   }
 }

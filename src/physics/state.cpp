@@ -24,10 +24,6 @@ Tensor promoted(Call& call, const Tensor& tensor, DType dtype) {
   return result;
 }
 
-void multiply_by(Call& call, const Tensor& tensor, double factor) {
-  call->scale(tensor.reshaped({1, 1, -1}), call.write({factor}));
-}
-
 std::vector<Tensor> canonical_cores(Call& call, std::string_view caller, const tt::TensorTrain& state, DType dtype) {
   std::vector<Tensor> cores = network::take_cores(call, state);
   linalg::require_finite(call, caller, cores);
@@ -35,7 +31,7 @@ std::vector<Tensor> canonical_cores(Call& call, std::string_view caller, const t
   const double norm = network::norm_of(call, cores.back());
   require(norm > 0, caller, ": the state is zero");
   for (Tensor& core : cores) core = promoted(call, core, dtype);
-  multiply_by(call, cores.back(), 1 / norm);
+  linalg::multiply_by(call, cores.back(), 1 / norm);
   return cores;
 }
 

@@ -20,7 +20,4 @@ Tensor promoted(Call& call, const Tensor& tensor, DType dtype);
 /// The cores (before, d, after) of the state divided by its norm, all with orthonormal columns.
 std::vector<Tensor> canonical_cores(Call& call, std::string_view caller, const tt::TensorTrain& state, DType dtype);
 
-/// Multiplies a contiguous tensor in place.
-void multiply_by(Call& call, const Tensor& tensor, double factor);
-
 }  // namespace tenfold::physics

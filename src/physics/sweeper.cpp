@@ -25,7 +25,7 @@ constexpr Index deep_bytes = Index{2} << 30U;
 /// Brings part of the initial state near a size of 1.
 void moderate(Call& call, const Tensor& part, double size) {
   require(size > 0, "dmrg: the initial state is zero");
-  if (size < 1e-6 || size > 1e6) multiply_by(call, part, 1 / std::max(size, 1e-300));
+  if (size < 1e-6 || size > 1e6) linalg::multiply_by(call, part, 1 / std::max(size, 1e-300));
 }
 
 }  // namespace
@@ -170,7 +170,7 @@ void Sweeper::move(Position at, const Enlarged& behind, const Tensor& theta, con
 SweepOutcome Sweeper::finish(const SweepPlan& plan) {
   const Position end{0, -1};
   const Tensor centre = as_columns(cores_[0]);
-  multiply_by(call_, centre, 1 / network::norm_of(call_, centre));
+  linalg::multiply_by(call_, centre, 1 / network::norm_of(call_, centre));
   blocks::Stage forming;
   const Enlarged whole = enlarged(end, forming);
   call_.blocks().run({forming});

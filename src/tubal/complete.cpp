@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "core/text.hpp"
+#include "linalg/products.hpp"
 #include "linalg/scaling.hpp"
 #include "tubal/fit.hpp"
 
@@ -110,7 +111,7 @@ int make_safe(Call& call, Tensor& data) {
   require(std::isfinite(largest), caller, ": an observed entry is infinite");
   const int exponent = largest == 0 ? 0 : std::clamp(std::ilogb(largest), -1022, 1022) / 2 * 2;
   data = call.copy(data, data.dtype());
-  call->scale(data.reshaped({1, 1, -1}), call.write({std::ldexp(1.0, -exponent)}));
+  linalg::multiply_by(call, data, std::ldexp(1.0, -exponent));
   return exponent;
 }
 

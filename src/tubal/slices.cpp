@@ -72,7 +72,7 @@ Tensor to_tubes(Call& call, const Spectrum& spectrum, const std::vector<double>&
 
 void multiply_by_power_of_two(Call& call, const Tensor& tensor, int exponent) {
   if (exponent == 0 || tensor.size() == 0) return;
-  call->scale(tensor.reshaped({1, 1, -1}), call.write({std::ldexp(1.0, exponent)}));
+  linalg::multiply_by(call, tensor, std::ldexp(1.0, exponent));
   require(std::isfinite(call.read(call->reduce(tensor.reshaped({1, -1}), Reduction::largest)).front()),
           "tubal: the result overflows ", name(tensor.dtype()));
 }

@@ -29,3 +29,13 @@ def decompose(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["TTLinear", "HTLinear"], scope="session")
+def layer_type(request):
+    return getattr(tenfold.nn, request.param)
+
+
+@pytest.fixture
+def seeded_torch():
+    pytest.importorskip("torch").manual_seed(0)

@@ -30,6 +30,9 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
         tenfold.physics._hamiltonian,
         tenfold.physics._dmrg,
         tenfold.physics._tree,
+        tenfold.nn._layers,
+        tenfold.nn._compress,
+        tenfold.nn._evolution,
     ],
 )
 def test_docstring_examples(module):

@@ -215,7 +215,7 @@ void contract_entries(Backend& backend, const Plan& plan) {
 
 }  // namespace
 
-void CpuBackend::contract(const ContractionPlan& plan) {
+void CpuBackend::contract(const ContractionPlan& plan, Precision /*precision*/) {
   with_type(plan.dtype,
             [&]<typename T>(T) { plan.entrywise ? contract_entries<T>(*this, plan) : contract_tiles<T>(*this, plan); });
 }

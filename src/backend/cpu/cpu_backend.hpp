@@ -26,7 +26,9 @@ class CpuBackend final : public Backend {
   void scale(const Tensor& stack, const Tensor& factors) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
-  void contract(const ContractionPlan& plan) override;
+  void contract(const ContractionPlan& plan, Precision precision) override;
+  void sandwiches(const std::vector<Sandwich>& sums, Precision precision) override;
+  double sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const override;
   Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
   Tensor leading_exponents(const ScaledCore& core) override;
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
@@ -36,6 +38,7 @@ class CpuBackend final : public Backend {
   void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
   Tensor invert(const Tensor& matrices) override;
   Traits traits() const override;
+  Rates rates(DType dtype, Precision precision) const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;
   Tensor coupling(const Tensor& gram) override;
   Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) override;

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "backend/cuda/cuda_backend.hpp"
@@ -34,8 +36,36 @@ bool CudaBackend::try_cublas(const ContractionPlan& plan) {
   return a && b && out && try_cublas(*a, *b, *out, {.precision = Precision::plain});
 }
 
-void CudaBackend::contract(const ContractionPlan& plan) {
+bool CudaBackend::multiplies_halves(DType dtype, Precision precision) const {
+  return dtype == DType::float32 && precision >= Precision::native && gpu_.splits_products();
+}
+
+Rates CudaBackend::rates(DType dtype, Precision precision) const {
+  const double in_halves = precision == Precision::reduced ? 7e-15 : 1.3e-14;
+  return {.operation = 6e-6,
+          .product = multiplies_halves(dtype, precision) ? in_halves : 5e-14 * (is_complex(dtype) ? 4 : 1),
+          .element = 3.3e-13 * static_cast<double>(size_of(dtype)),
+          .working_bytes = gpu_.total_memory() / 128};
+}
+
+double CudaBackend::sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const {
+  const Index side = std::max({shape.left_rows, shape.left_columns, shape.right_rows, shape.right_columns});
+  if (!multiplies_halves(dtype, precision) || side > kernels::sandwich_limit) return HUGE_VAL;
+  return precision == Precision::reduced ? 2.5e-9 : 5.5e-9;
+}
+
+void CudaBackend::sandwiches(const std::vector<Sandwich>& sums, Precision precision) {
+  kernels::sandwiches(queue_, sums, precision);
+}
+
+void CudaBackend::contract(const ContractionPlan& plan, Precision precision) {
   if (plan.entrywise) return kernels::contract_entries(queue_, plan);
+  // Packing is a launch of its own, and its tiles are wasted on small matrices.
+  const double size = static_cast<double>(plan.batch.size * plan.rows.size * plan.columns.size);
+  const bool repays_packing = plan.rows.size >= 64 && size * static_cast<double>(plan.terms.size) >= 0x1p26;
+  if (multiplies_halves(plan.dtype, precision) && repays_packing &&
+      kernels::try_contract_halves(queue_, plan, precision))
+    return;
   // Under some 96 terms, splitting would lose more than a plain sum does.
   const bool split = plan.dtype == DType::float32 && plan.columns.size > 16 && plan.rows.size > 32 &&
                      plan.terms.size >= 96 && gpu_.splits_products();

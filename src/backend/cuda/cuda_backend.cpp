@@ -7,6 +7,15 @@
 #include "core/text.hpp"
 
 namespace tenfold::cuda {
+namespace {
+
+bool is_recorded(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &status), "describe a stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+}  // namespace
 
 CudaBackend::CudaBackend(Device device, void* stream, Monitor& monitor)
     : Backend(device, monitor),
@@ -14,24 +23,26 @@ CudaBackend::CudaBackend(Device device, void* stream, Monitor& monitor)
       gpu_(Gpu::get(device.index)),
       stream_(static_cast<cudaStream_t>(stream)),
       toolbox_(gpu_.borrow_toolbox()),
-      queue_{*this, stream_, gpu_.multiprocessors(), gpu_.shared_memory()} {
-  toolbox_->follow_earlier_work(stream_);
+      queue_{*this, stream_, gpu_.multiprocessors(), gpu_.shared_memory()},
+      recorded_(is_recorded(stream_)) {
+  if (!recorded_) toolbox_->follow_earlier_work(stream_);
 }
 
 CudaBackend::~CudaBackend() {
   if (waits_) cudaStreamSynchronize(stream_);
   *running_ = false;
   gpu_.return_toolbox(std::move(toolbox_));
-  gpu_.trim();
+  if (!recorded_) gpu_.trim();
 }
 
 RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
   const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
-  BlockCache* cache = &toolbox_->blocks();
-  void* data = cache->take(bytes);
+  BlockCache* cache = recorded_ ? nullptr : &toolbox_->blocks();
+  void* data = recorded_ ? nullptr : cache->take(bytes);
   if (data == nullptr) data = gpu_.allocate(bytes, stream_);
   const auto release = [running = running_, stream = stream_, index = device().index, cache, bytes](void* memory) {
-    if (*running) return cache->give(memory, bytes, stream);
+    if (*running && cache != nullptr) return cache->give(memory, bytes, stream);
+    if (*running) return static_cast<void>(cudaFreeAsync(memory, stream));
     // A result may since have been read on any stream, and the call's own may be gone.
     const CurrentDevice current(index);
     cudaDeviceSynchronize();
@@ -53,7 +64,7 @@ std::unique_ptr<sparse::Operations> CudaBackend::sparse_operations() {
 void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its work"); }
 
 void CudaBackend::leave_running() {
-  toolbox_->mark_busy(stream_);
+  if (!recorded_) toolbox_->mark_busy(stream_);
   waits_ = false;
 }
 

@@ -35,7 +35,9 @@ class CudaBackend final : public Backend {
   void scale(const Tensor& stack, const Tensor& factors) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
-  void contract(const ContractionPlan& plan) override;
+  void contract(const ContractionPlan& plan, Precision precision) override;
+  void sandwiches(const std::vector<Sandwich>& sums, Precision precision) override;
+  double sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const override;
   Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
   Tensor leading_exponents(const ScaledCore& core) override;
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
@@ -44,6 +46,7 @@ class CudaBackend final : public Backend {
   void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
   Tensor invert(const Tensor& matrices) override;
   Traits traits() const override;
+  Rates rates(DType dtype, Precision precision) const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;
   Tensor coupling(const Tensor& gram) override;
   Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) override;
@@ -64,6 +67,8 @@ class CudaBackend final : public Backend {
   /// Runs the product through cuBLAS if that can do it.
   bool try_cublas(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options);
   bool try_cublas(const ContractionPlan& plan);
+
+  bool multiplies_halves(DType dtype, Precision precision) const;
 
   /// Runs a cuSOLVER routine as query(&device_bytes, &host_bytes), then run(device, bytes, host, bytes, info).
   /// Returns whether all `count` infos are zero.
@@ -87,6 +92,9 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Toolbox> toolbox_;
   kernels::Queue queue_;
   bool waits_ = true;
+
+  /// Whether the stream is being recorded into a graph, which must own its memory and cannot wait for other work.
+  bool recorded_;
 
   /// Whether the call is still running, and so whether its stream still orders every use of its memory.
   std::shared_ptr<std::atomic<bool>> running_ = std::make_shared<std::atomic<bool>>(true);

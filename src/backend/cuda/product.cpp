@@ -61,7 +61,8 @@ bool CudaBackend::try_real_form(const Matrices& a, const Matrices& b, const Matr
   const Shape all{out.count, out.rows, 2 * a.columns, 2 * out.columns};
   contract(ContractionPlan(Tensor(a.data, DType::float32, all, {2 * a.stride, 2 * a.row_stride, 1, 0}),
                            right.restrided(all, {right.stride(0), 0, right.stride(1), 1}),
-                           Tensor(out.data, DType::float32, all, {2 * out.stride, 2 * out.row_stride, 0, 1})));
+                           Tensor(out.data, DType::float32, all, {2 * out.stride, 2 * out.row_stride, 0, 1})),
+           Precision::plain);
   return true;
 }
 

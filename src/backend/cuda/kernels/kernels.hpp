@@ -53,6 +53,13 @@ void add_parts(const Queue& queue, const Tensor& partial, const Matrices& out, c
 void contract_tiles(const Queue& queue, const ContractionPlan& plan, bool split);
 void contract_entries(const Queue& queue, const ContractionPlan& plan);
 
+/// In float32, for a GPU that can split products. Returns false, having done nothing, if offsets do not fit 31 bits.
+bool try_contract_halves(const Queue& queue, const ContractionPlan& plan, Precision precision);
+
+/// Likewise, for at most four distinct stacks of matrices with sides up to the limit.
+void sandwiches(const Queue& queue, const std::vector<Sandwich>& sums, Precision precision);
+constexpr Index sandwich_limit = 64;
+
 /// Whether the current GPU, with the code built for it, can `split` a float32 contraction for its fastest tensor cores.
 bool can_split_products();
 

@@ -103,7 +103,7 @@ struct SplitProduct {
       const uint4* right = (i / 4 == 1 ? b_low : b_high) + i % 4 * 2 * columns;
       group_mma(inner, (i / 4 == 0 ? a_low : a_high)[i % 4], describe_columns(right, columns), i);
     }
-
+    end_group_mma();
     await_group_mma(inner);
     meanwhile();
 #pragma unroll

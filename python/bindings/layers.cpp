@@ -1,0 +1,44 @@
+#include "bindings.hpp"
+
+namespace tenfold::python {
+namespace {
+
+using Arrays = std::vector<InputArray>;
+
+// A layer's call is short, so these take arrays as they come, with no wrapper for Python to build.
+nn::Layer layer_of(bool tree, const Arrays& cores) {
+  return {tree ? nn::Format::ht : nn::Format::tt, mapped(cores, to_tensor)};
+}
+
+nn::Options options_of(bool reduced_precision, std::uintptr_t stream) {
+  return {reduced_precision, reinterpret_cast<void*>(stream)};  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+void bind_layers(nb::module_& module) {
+  module.attr("MAX_LAYER_MODES") = nn::max_modes;
+  module.def(
+      "layer_forward",
+      [](bool tree, const Arrays& cores, const InputArray& x, const InputArray& y, bool reduced,
+         std::uintptr_t stream) {
+        nn::queue_forward(layer_of(tree, cores), to_tensor(x), to_tensor(y), options_of(reduced, stream));
+      },
+      ReleaseGil());
+  module.def(
+      "layer_backward",
+      [](bool tree, const Arrays& cores, const InputArray& x, const InputArray& dy, const Arrays& dx,
+         const Arrays& core_gradients, bool reduced, std::uintptr_t stream) {
+        nn::queue_backward(
+            layer_of(tree, cores), to_tensor(x), to_tensor(dy),
+            {dx.empty() ? std::nullopt : std::optional(to_tensor(dx.front())), mapped(core_gradients, to_tensor)},
+            options_of(reduced, stream));
+      },
+      ReleaseGil());
+  module.def("layer_plan",
+             [](bool tree, const Arrays& cores, const InputArray& x, bool reduced, std::uintptr_t stream) {
+               return nn::describe_plan(layer_of(tree, cores), to_tensor(x), options_of(reduced, stream));
+             });
+}
+
+}  // namespace tenfold::python

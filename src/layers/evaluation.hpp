@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "layers/plan.hpp"
+
+namespace tenfold::nn {
+
+/// Follows a plan for some of the members. Every tensor's first label is the members, and its second the batch if it
+/// has one.
+class Evaluation {
+ public:
+  using Labelled = linalg::Labelled;
+
+  /// Merges the cores.
+  Evaluation(Call& call, const Diagram& diagram, const Plan& plan, Precision precision, std::vector<Labelled> cores);
+
+  void forward(const Labelled& x, const Labelled& y);
+
+  /// `dx` may be null, and `core_gradients` empty.
+  void backward(const Labelled& x, const Labelled& dy, const Labelled* dx, std::vector<Labelled> core_gradients);
+
+ private:
+  /// Each writes the gradients of the factors, if there are any to write.
+  void backward_in_turn(const Labelled& x, const Labelled& dy, const Labelled* dx,
+                        const std::vector<Labelled>& factors);
+  void backward_fused(const Labelled& x, const Labelled& dy, const Labelled* dx, const std::vector<Labelled>& factors);
+
+  /// The input and what the factors make of it, up to the last factor.
+  std::vector<Labelled> intermediates(const Labelled& x);
+
+  /// Views for `Backend::sandwiches`, of a factor and of rows whose features are these digits.
+  Tensor stack_of_factor(const Labelled& factor) const;
+  Tensor stack_of_rows(const Labelled& rows, const linalg::LabelSet& digits) const;
+
+  /// The rows from `first` on that are taken at once.
+  Labelled piece(const Labelled& rows, Index first);
+
+  /// If `shared`, all members have one copy.
+  Labelled allocate(Shape labels, bool shared = false);
+  void contract(const Labelled& a, const Labelled& b, const Labelled& out);
+  const Labelled& factor(std::size_t index) const { return values_[plan_.factors[index]]; }
+
+  Call& call_;
+  const Diagram& diagram_;
+  const Plan& plan_;
+  Precision precision_;
+  DType dtype_;
+  Shape extents_;
+  std::vector<Labelled> values_;
+};
+
+}  // namespace tenfold::nn
