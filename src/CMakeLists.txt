@@ -32,7 +32,8 @@ tenfold_layer(backend USES core
           cpu/solvers.cpp cpu/sparse_operations.cpp cpu/sparse_sweeps.cpp cpu/threads.cpp)
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(linalg USES backend
-  SOURCES budget.cpp contract.cpp contraction_order.cpp decompose.cpp dense_spectrum.cpp dominant_basis.cpp einsum.cpp
+  SOURCES budget.cpp contract.cpp contraction_order.cpp contraction_queue.cpp decompose.cpp dense_spectrum.cpp
+          dominant_basis.cpp einsum.cpp
           graded_eigh.cpp lanczos.cpp leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp polar.cpp
           qr.cpp scaling.cpp source.cpp spectrum.cpp subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp
           triangular_factor.cpp truncate.cpp unfold.cpp)

@@ -11,6 +11,7 @@
 #include "backend/cycle_plan.hpp"
 #include "backend/observation.hpp"
 #include "backend/sandwich.hpp"
+#include "backend/small_contraction.hpp"
 #include "backend/tile_plan.hpp"
 #include "core/monitor.hpp"
 #include "tenfold/tensor.hpp"
@@ -117,6 +118,9 @@ struct Traits {
 
   /// Whether `svd` also takes single precision, and is then faster than an eigensolver in double.
   bool native_svd;
+
+  /// Whether there is a `contract_small`.
+  bool batches_small_contractions;
 
   /// The arithmetic that could be done in the time that the smallest operation takes.
   double flops_per_operation;
@@ -226,6 +230,9 @@ class Backend {
   /// Computes a contraction of one dtype, in `plain` precision or less. The largest entry that `native` speaks of is
   /// that of a row or column.
   virtual void contract(const ContractionPlan& plan, Precision precision) = 0;
+
+  /// In the order of their stages, if the traits offer it.
+  virtual void contract_small(const std::vector<SmallContraction>& /*contractions*/) {}
 
   /// Computes the sums with no intermediate in memory. The largest entry that `native` speaks of is that of a matrix.
   virtual void sandwiches(const std::vector<Sandwich>& sums, Precision precision) = 0;

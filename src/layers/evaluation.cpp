@@ -1,6 +1,7 @@
 #include "layers/evaluation.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -27,18 +28,20 @@ Evaluation::Evaluation(Call& call, const Diagram& diagram, const Plan& plan, Pre
       precision_(precision),
       dtype_(cores.front().tensor.dtype()),
       extents_(diagram.extents()),
-      values_(std::move(cores)) {
+      values_(std::move(cores)),
+      queue_(call, extents_, precision) {
   extents_[Diagram::members_label] = values_.front().tensor.extent(0);
   values_.reserve(values_.size() + plan.merges.size());
   for (const auto& [first, second] : plan.merges) {
     const Labelled& a = values_[first];
     if (second) {
       const Labelled& b = values_[*second];
-      contract(a, b, values_.emplace_back(allocate(diagram.sorted(left_open(a, b)), is_shared(a) && is_shared(b))));
+      enqueue(a, b, values_.emplace_back(allocate(diagram.sorted(left_open(a, b)), is_shared(a) && is_shared(b))));
     } else {
       linalg::copy(call_, extents_, a, values_.emplace_back(allocate(diagram.sorted(set_of(a.labels)))));
     }
   }
+  queue_.flush();
 }
 
 void Evaluation::forward(const Labelled& x, const Labelled& y) {
@@ -48,7 +51,7 @@ void Evaluation::forward(const Labelled& x, const Labelled& y) {
                              precision_);
   }
   for (Index first = 0; first < diagram_.batch(); first += plan_.rows_at_once)
-    contract(intermediates(piece(x, first)).back(), factor(plan_.factors.size() - 1), piece(y, first));
+    contract(intermediates(piece(x, first), Fastest::ranks).back(), factor(plan_.factors.size() - 1), piece(y, first));
 }
 
 void Evaluation::backward(const Labelled& x, const Labelled& dy, const Labelled* dx,
@@ -64,22 +67,24 @@ void Evaluation::backward(const Labelled& x, const Labelled& dy, const Labelled*
   plan_.fused ? backward_fused(x, dy, dx, of_factors) : backward_in_turn(x, dy, dx, of_factors);
 
   if (!wants_cores) return;
+  auto merged = gradients.rbegin();
   for (const auto& [first, second] : plan_.merges | std::views::reverse) {
+    const Labelled& gradient = *merged++;
     if (second) {
-      contract(gradients.back(), values_[*second], gradients[first]);
-      contract(gradients.back(), values_[first], gradients[*second]);
+      enqueue(gradient, values_[*second], gradients[first]);
+      enqueue(gradient, values_[first], gradients[*second]);
     } else {
-      linalg::copy(call_, extents_, gradients.back(), gradients[first]);
+      linalg::copy(call_, extents_, gradient, gradients[first]);
     }
-    gradients.pop_back();
   }
+  queue_.flush();
 }
 
 void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const Labelled* dx,
                                   const std::vector<Labelled>& factors) {
   for (Index first = 0; first < diagram_.batch(); first += plan_.rows_at_once) {
     Labelled gradient = piece(dy, first);
-    std::vector<Labelled> inputs = intermediates(piece(x, first));
+    std::vector<Labelled> inputs = intermediates(piece(x, first), Fastest::outputs);
     for (std::size_t k = inputs.size(); k-- > 0;) {
       if (!factors.empty()) {
         const Labelled share = first == 0 ? factors[k] : allocate(factors[k].labels);
@@ -87,10 +92,7 @@ void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const L
         if (first > 0) call_->add(share.tensor, factors[k].tensor, 1);
       }
       if (k == 0 && dx == nullptr) break;
-      // An intermediate is not needed again, so its gradient takes its memory unless the members shared it.
-      const Labelled earlier = k == 0                 ? piece(*dx, first)
-                               : is_shared(inputs[k]) ? allocate(inputs[k].labels)
-                                                      : inputs[k];
+      const Labelled earlier = k == 0 ? piece(*dx, first) : gradient_in_place_of(inputs[k], inputs[k - 1], k - 1);
       contract(gradient, factor(k), earlier);
       gradient = earlier;
     }
@@ -112,19 +114,31 @@ void Evaluation::backward_fused(const Labelled& x, const Labelled& dy, const Lab
   call_->sandwiches(sums, precision_);
 }
 
-std::vector<Labelled> Evaluation::intermediates(const Labelled& x) {
+Shape Evaluation::labels_after(const Labelled& input, std::size_t k, Fastest fastest) const {
+  const LabelSet open = left_open(input, factor(k));
+  const LabelSet added = open & ~set_of(input.labels);
+  const LabelSet ranks = added & ~diagram_.outputs();
+  const bool ranks_last = fastest == Fastest::ranks && std::fmod(diagram_.volume(ranks), 8) == 0;
+  const LabelSet last = ranks_last ? ranks : added & ~ranks;
+  Shape labels = linalg::among(input.labels, open);
+  for (const LabelSet& part : {added & ~last, last})
+    std::ranges::copy(diagram_.sorted(part), std::back_inserter(labels));
+  return labels;
+}
+
+std::vector<Labelled> Evaluation::intermediates(const Labelled& x, Fastest fastest) {
   std::vector<Labelled> results{x};
   for (std::size_t k = 0; k + 1 < plan_.factors.size(); ++k) {
-    // What is left of the input stays slowest, so that the next step sums over long runs.
-    const Labelled& input = results.back();
-    const LabelSet open = left_open(input, factor(k));
-    Shape labels = linalg::among(input.labels, open);
-    std::ranges::copy(diagram_.sorted(open & ~set_of(labels)), std::back_inserter(labels));
-    Labelled next = allocate(std::move(labels), is_shared(input) && is_shared(factor(k)));
-    contract(input, factor(k), next);
-    results.push_back(std::move(next));
+    results.push_back(allocate(labels_after(results[k], k, fastest), is_shared(results[k]) && is_shared(factor(k))));
+    contract(results[k], factor(k), results[k + 1]);
   }
   return results;
+}
+
+Labelled Evaluation::gradient_in_place_of(const Labelled& result, const Labelled& input, std::size_t k) {
+  Shape labels = labels_after(input, k, Fastest::ranks);
+  if (is_shared(result)) return allocate(std::move(labels));
+  return {result.tensor.reshaped(linalg::extents_of(labels, extents_)), labels};
 }
 
 Tensor Evaluation::stack_of_factor(const Labelled& factor) const {
@@ -149,8 +163,7 @@ Labelled Evaluation::piece(const Labelled& rows, Index first) {
 }
 
 Labelled Evaluation::allocate(Shape labels, bool shared) {
-  Shape shape(labels.size());
-  std::ranges::transform(labels, shape.begin(), [&](Index label) { return extents_[label]; });
+  Shape shape = linalg::extents_of(labels, extents_);
   const Index members = shape.front();
   if (!shared || members == 1) return {call_->allocate(shape, dtype_), std::move(labels)};
   shape.front() = 1;
@@ -162,8 +175,12 @@ Labelled Evaluation::allocate(Shape labels, bool shared) {
 }
 
 void Evaluation::contract(const Labelled& a, const Labelled& b, const Labelled& out) {
-  const Index members = extents_[Diagram::members_label];
-  if (members == 1) return linalg::contract_pair(call_, extents_, a, b, out, precision_);
+  enqueue(a, b, out);
+  queue_.flush();
+}
+
+void Evaluation::enqueue(const Labelled& a, const Labelled& b, const Labelled& out) {
+  if (extents_[Diagram::members_label] == 1) return queue_.push(a, b, out);
   // What the members share loses their label, so that it is read, or written, once.
   const auto plain = [](const Labelled& value) -> Labelled {
     if (!is_shared(value)) return value;
@@ -171,7 +188,7 @@ void Evaluation::contract(const Labelled& a, const Labelled& b, const Labelled& 
     return {value.tensor.restrided(rest(value.tensor.shape()), rest(value.tensor.strides())), rest(value.labels)};
   };
   const bool repeats = is_shared(a) && is_shared(b) && !is_shared(out);
-  linalg::contract_pair(call_, extents_, repeats ? a : plain(a), plain(b), plain(out), precision_);
+  queue_.push(repeats ? a : plain(a), plain(b), plain(out));
 }
 
 }  // namespace tenfold::nn

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "layers/plan.hpp"
+#include "linalg/contraction_queue.hpp"
 
 namespace tenfold::nn {
 
@@ -26,8 +27,17 @@ class Evaluation {
                         const std::vector<Labelled>& factors);
   void backward_fused(const Labelled& x, const Labelled& dy, const Labelled* dx, const std::vector<Labelled>& factors);
 
+  /// Operands are read fastest along their terms: the ranks in the next step, and the outputs in a factor's gradient.
+  enum class Fastest : std::uint8_t { ranks, outputs };
+
+  /// The layout of what factor k makes of its input. What is left of that stays slowest.
+  Shape labels_after(const Labelled& input, std::size_t k, Fastest fastest) const;
+
   /// The input and what the factors make of it, up to the last factor.
-  std::vector<Labelled> intermediates(const Labelled& x);
+  std::vector<Labelled> intermediates(const Labelled& x, Fastest fastest);
+
+  /// Room for the gradient of what factor k made of its input, in that result's memory unless the members shared it.
+  Labelled gradient_in_place_of(const Labelled& result, const Labelled& input, std::size_t k);
 
   /// Views for `Backend::sandwiches`, of a factor and of rows whose features are these digits.
   Tensor stack_of_factor(const Labelled& factor) const;
@@ -38,6 +48,8 @@ class Evaluation {
 
   /// If `shared`, all members have one copy.
   Labelled allocate(Shape labels, bool shared = false);
+
+  void enqueue(const Labelled& a, const Labelled& b, const Labelled& out);
   void contract(const Labelled& a, const Labelled& b, const Labelled& out);
   const Labelled& factor(std::size_t index) const { return values_[plan_.factors[index]]; }
 
@@ -48,6 +60,7 @@ class Evaluation {
   DType dtype_;
   Shape extents_;
   std::vector<Labelled> values_;
+  linalg::ContractionQueue queue_;
 };
 
 }  // namespace tenfold::nn

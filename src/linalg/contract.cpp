@@ -104,13 +104,7 @@ class Contractor {
            repays(&Plan::Offsets::out, plan.rows, plan.columns, plan.terms);
   }
 
-  Shape extents_of(const Shape& labels) const {
-    Shape shape(labels.size());
-    std::ranges::transform(labels, shape.begin(), [&](Index label) { return extents_[label]; });
-    return shape;
-  }
-
-  Labelled allocate(const Shape& labels) { return {call_->allocate(extents_of(labels), dtype_), labels}; }
+  Labelled allocate(const Shape& labels) { return {call_->allocate(extents_of(labels, extents_), dtype_), labels}; }
 
   Labelled copied(const Labelled& from, Labelled to) {
     call_->copy(view(from, to.labels), to.tensor);
@@ -123,7 +117,7 @@ class Contractor {
     for (Index mode = 0; mode < operand.tensor.order(); ++mode) {
       strides[std::ranges::find(labels, operand.labels[mode]) - labels.begin()] = operand.tensor.stride(mode);
     }
-    return operand.tensor.restrided(extents_of(labels), std::move(strides));
+    return operand.tensor.restrided(extents_of(labels, extents_), std::move(strides));
   }
 
   Call& call_;

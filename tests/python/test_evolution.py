@@ -25,13 +25,13 @@ def classifier(layer_type, device):
     return torch.nn.Sequential(*layers).to(device), x, x[:, :3].argmax(1)
 
 
-@pytest.mark.parametrize("keep", [None, 60])
-def test_the_estimate_tends_to_the_gradient(layer_type, device, keep):
+@pytest.mark.parametrize(("keep", "population"), [(None, 300), (60, 300), (60, {"0": 200, "1": 100, "3": 200})])
+def test_the_estimate_tends_to_the_gradient(layer_type, device, keep, population):
     model, x, labels = classifier(layer_type, device)
     exact = losses(model(x), labels).mean()
     exact.backward()
     expected = wide(flat_gradient(model))
-    strategy = nn.EvolutionStrategy(model, losses, 300)
+    strategy = nn.EvolutionStrategy(model, losses, population)
     total = 0
     for _ in range(40):
         loss = strategy.estimate(x, labels, keep=keep)
@@ -103,6 +103,8 @@ def test_bad_input_changes_nothing(layer_type):
         nn.EvolutionStrategy(model, losses, 0)
     with pytest.raises(ValueError, match="one loss an example"):
         nn.EvolutionStrategy(model, torch.nn.functional.cross_entropy).estimate(x, labels, keep=5)
+    with pytest.raises(ValueError, match=r"'1\.weight' must be real, and in exactly one population"):
+        nn.EvolutionStrategy(model, losses, {"0": 5, "3": 5}).estimate(x, labels)
     strategy = nn.EvolutionStrategy(model, losses, 10)
     with pytest.raises(ValueError, match="batch is empty"):
         strategy.estimate(x[:0], labels[:0])

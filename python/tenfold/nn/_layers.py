@@ -19,6 +19,10 @@ from ._shapes import Modes, candidate_shapes
 Layer = TypeVar("Layer", bound="FactoredLinear")
 
 
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor if tensor.dtype is dtype else tensor.to(dtype)
+
+
 def _balanced(cores: Sequence[Tensor], factor: float = 1) -> list[Tensor]:
     """Multiplies the weight by the factor, and gives all cores one mean square, so that one step size suits them."""
     logs = [core.abs().double().square().mean().log() / 2 for core in cores]
@@ -157,14 +161,15 @@ class FactoredLinear(torch.nn.Module):
     def _times_weight(self, x: Tensor) -> Tensor:
         rows, cores, dtype = self._operands(x)
         features = math.prod(self.out_shape)
-        y: Tensor = _operators.linear(rows, cores, features, self._tree, dtype.itemsize < 4)
+        y = _operators.linear(rows, cores, features, self._tree, dtype.itemsize < 4)
         if features != self.out_features:
             y = y[:, : self.out_features].contiguous()
-        return y.to(dtype) if x.ndim == 2 else y.to(dtype).reshape(*x.shape[:-1], self.out_features)
+        y = _cast(y, dtype)
+        return y if x.ndim == 2 else y.reshape(*x.shape[:-1], self.out_features)
 
     def forward(self, input: Tensor) -> Tensor:
-        y = self._times_weight(input)
-        return y if self.bias is None else y + self.bias.to(y.dtype)
+        y, bias = self._times_weight(input), self.bias
+        return y if bias is None else y + _cast(bias, y.dtype)
 
     @property
     def weight(self) -> Tensor:

@@ -6,8 +6,8 @@ half precision.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -20,21 +20,37 @@ _library.define("linear(Tensor x, Tensor[] cores, int features, bool tree, bool 
 _library.define(
     "linear_backward(Tensor dy, Tensor x, Tensor[] cores, bool tree, bool half, bool of_x, bool of_cores) -> Tensor[]"
 )
-linear = torch.ops.tenfold.linear.default
+_linear = torch.ops.tenfold.linear.default
 _linear_backward = torch.ops.tenfold.linear_backward.default
 _arrays = library_of(torch.empty(0))
 
 
 def _lent(tensors: Sequence[Tensor]) -> list[object]:
-    return list(map(_arrays.lend, tensors))
+    return list(map(torch.to_dlpack, tensors))
+
+
+def _is_plain(*tensors: Tensor) -> bool:
+    """Whether PyTorch's dispatcher would add nothing to a call but time, of which it takes more than a small layer."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active() or torch.jit.is_tracing():
+        return False
+    rows = tensors[0]
+    if rows.is_complex() or rows.is_neg() or rows._is_zerotensor():
+        return False
+    return not any(map(torch._C._dispatch_isTensorSubclassLike, tensors))
 
 
 def _options(x: Tensor, half: bool) -> tuple[bool, int]:
     return half or torch.backends.cuda.matmul.fp32_precision == "tf32", _arrays.stream(x) or 0
 
 
+def linear(x: Tensor, cores: list[Tensor], features: int, tree: bool, half: bool) -> Tensor:
+    if not _is_plain(x, *cores):
+        return cast(Tensor, _linear(x, cores, features, tree, half))
+    return _tracked_forward(x, cores, features, tree, half, compute=_forward)
+
+
 def plan(x: Tensor, cores: Sequence[Tensor], tree: bool, half: bool) -> str:
-    return _core.layer_plan(tree, _lent(cores), _arrays.lend(x), *_options(x, half))
+    return _core.layer_plan(tree, _lent(cores), torch.to_dlpack(x), *_options(x, half))
 
 
 def _new_output(x: Tensor, cores: list[Tensor], features: int, tree: bool, half: bool) -> Tensor:
@@ -44,12 +60,12 @@ def _new_output(x: Tensor, cores: list[Tensor], features: int, tree: bool, half:
 def _new_gradients(
     dy: Tensor, x: Tensor, cores: list[Tensor], tree: bool, half: bool, of_x: bool, of_cores: bool
 ) -> list[Tensor]:
-    return [value.new_empty(value.shape) for value in [x] * of_x + cores * of_cores]
+    return [torch.empty_like(value, memory_format=torch.contiguous_format) for value in [x] * of_x + cores * of_cores]
 
 
 def _forward(x: Tensor, cores: list[Tensor], features: int, tree: bool, half: bool) -> Tensor:
     y = _new_output(x, cores, features, tree, half)
-    _core.layer_forward(tree, _lent(cores), _arrays.lend(x), _arrays.lend(y), *_options(x, half))
+    _core.layer_forward(tree, _lent(cores), torch.to_dlpack(x), torch.to_dlpack(y), *_options(x, half))
     return y
 
 
@@ -71,21 +87,24 @@ def _derivatives(dy: Tensor, operands: Sequence[Tensor], flags: tuple[bool, bool
     """With respect to the input and each core, or None."""
     x, *cores = operands
     of_x, of_cores = wanted[0], any(wanted[1:])
-    found = _linear_backward(dy, x, cores, *flags, of_x, of_cores)
+    compute = _backward if not torch.is_grad_enabled() and _is_plain(dy, *operands) else _linear_backward
+    found = compute(dy, x, cores, *flags, of_x, of_cores)
     return [*(found[:1] if of_x else [None]), *(found[of_x:] if of_cores else [None] * len(cores))]
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, settings: tuple[int, bool, bool], x: Tensor, *cores: Tensor) -> Any:
+    def forward(
+        ctx: Any, compute: Callable[..., Tensor], settings: tuple[int, bool, bool], x: Tensor, *cores: Tensor
+    ) -> Any:
         ctx.save_for_backward(x, *cores)
         ctx.flags = settings[1:]
         with torch._C._AutoDispatchBelowAutograd():
-            return linear(x, cores, *settings)
+            return compute(x, cores, *settings)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
-        return None, *_derivatives(dy, _conjugated(ctx.saved_tensors), ctx.flags, ctx.needs_input_grad[1:])
+        return None, None, *_derivatives(dy, _conjugated(ctx.saved_tensors), ctx.flags, ctx.needs_input_grad[2:])
 
 
 class _LinearBackward(torch.autograd.Function):
@@ -110,8 +129,10 @@ class _LinearBackward(torch.autograd.Function):
         return None, *totals
 
 
-def _tracked_forward(x: Tensor, cores: list[Tensor], *settings: Any) -> Any:
-    return _Linear.apply(settings, x, *cores)  # type: ignore[no-untyped-call]
+def _tracked_forward(
+    x: Tensor, cores: list[Tensor], *settings: Any, compute: Callable[..., Tensor] = _linear
+) -> Tensor:
+    return cast(Tensor, _Linear.apply(compute, settings, x, *cores))  # type: ignore[no-untyped-call]
 
 
 def _tracked_backward(dy: Tensor, x: Tensor, cores: list[Tensor], *settings: Any) -> Any:

@@ -210,6 +210,7 @@ Traits CpuBackend::traits() const {
   return {.native_noise = native_depth * epsilon(DType::float32) / 2,
           .native_gram_is_faster = true,
           .native_svd = true,
+          .batches_small_contractions = false,
           .flops_per_operation = 2e5,
           .on_chip_bytes = 0};
 }

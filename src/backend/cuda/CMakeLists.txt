@@ -7,7 +7,7 @@ find_package(CUDAToolkit 12.8 REQUIRED)
 add_library(tenfold_cuda MODULE
   block_operations.cpp block_table.cpp blocked_cholesky.cpp contraction.cpp cuda_backend.cpp gpu.cpp product.cpp
   solvers.cpp transfer.cpp
-  kernels/block_sums.cu kernels/purify.cu kernels/contract_halves.cu kernels/sandwich.cu
+  kernels/block_sums.cu kernels/purify.cu kernels/contract_halves.cu kernels/contract_small.cu kernels/sandwich.cu
   kernels/add_parts.cu kernels/cholesky.cu kernels/contract_entries.cu kernels/contract_tiles.cu
   kernels/cores.cu kernels/elementwise.cu kernels/fourier.cu kernels/gauss_jordan.cu kernels/jacobi.cu
   kernels/cycles.cu kernels/tiles.cu kernels/observe.cu kernels/mix_rows.cu

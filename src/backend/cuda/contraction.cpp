@@ -45,13 +45,17 @@ Rates CudaBackend::rates(DType dtype, Precision precision) const {
   return {.operation = 6e-6,
           .product = multiplies_halves(dtype, precision) ? in_halves : 5e-14 * (is_complex(dtype) ? 4 : 1),
           .element = 3.3e-13 * static_cast<double>(size_of(dtype)),
-          .working_bytes = gpu_.total_memory() / 128};
+          .working_bytes = gpu_.total_memory() / 256};
 }
 
 double CudaBackend::sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const {
   const Index side = std::max({shape.left_rows, shape.left_columns, shape.right_rows, shape.right_columns});
   if (!multiplies_halves(dtype, precision) || side > kernels::sandwich_limit) return HUGE_VAL;
   return precision == Precision::reduced ? 2.5e-9 : 5.5e-9;
+}
+
+void CudaBackend::contract_small(const std::vector<SmallContraction>& contractions) {
+  kernels::contract_small(queue_, contractions);
 }
 
 void CudaBackend::sandwiches(const std::vector<Sandwich>& sums, Precision precision) {

@@ -36,6 +36,7 @@ class CudaBackend final : public Backend {
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
   void contract(const ContractionPlan& plan, Precision precision) override;
+  void contract_small(const std::vector<SmallContraction>& contractions) override;
   void sandwiches(const std::vector<Sandwich>& sums, Precision precision) override;
   double sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const override;
   Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;

@@ -83,6 +83,7 @@ Traits CudaBackend::traits() const {
   return {.native_noise = 24 * epsilon(DType::float32),
           .native_gram_is_faster = false,
           .native_svd = false,
+          .batches_small_contractions = true,
           .flops_per_operation = 3e8,
           .on_chip_bytes = Index{queue_.multiprocessors} * queue_.shared_memory / 2};
 }

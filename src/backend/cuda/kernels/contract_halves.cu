@@ -13,7 +13,7 @@ namespace {
 
 using Plan = ContractionPlan;
 
-/// Marks a term or column that is past the edge.
+/// Marks a column that is past the edge.
 constexpr int absent = -1;
 
 constexpr int most_groups(int columns) { return columns > 64 ? 2 : 3; }
@@ -27,9 +27,13 @@ struct Packet {
   HalfTile<Columns, Planes> tile;
   float scales[Columns];
 
-  /// Where the columns lie in the result, and the terms in the larger operand.
+  /// Where the columns lie in the result, and the terms in the larger operand. A term past the edge is term 0 again,
+  /// which meets zeros.
   int columns[Columns];
   int terms[tile_side];
+
+  /// The scale of all columns if they are of like size, or else 0.
+  float common_scale;
 };
 
 /// Along which index a thread's entries of a tensor are contiguous and aligned.
@@ -64,7 +68,7 @@ __global__ void __launch_bounds__(256)
   } else if (const int k = i - Columns; k < tile_side) {
     const Plan::Offsets term = plan.offsets(plan.terms, k < terms ? first_term + k : 0);
     offsets[i] = term.b;
-    packet.terms[k] = k < terms ? static_cast<int>(term.a) : absent;
+    packet.terms[k] = static_cast<int>(term.a);
   }
   __syncthreads();
 
@@ -84,21 +88,33 @@ __global__ void __launch_bounds__(256)
   each_entry([&](int k, int column, int term) { values[column][term] = read[k]; });
   __syncthreads();
 
+  const int octet = threadIdx.x % 8;
+  float runs[Columns / 32][8];
+  float largest[Columns / 32] = {};
+  float of_all = 0;
 #pragma unroll
-  for (int first = 0; first < Columns; first += 32) {
-    const int line = first + threadIdx.x / 8;
-    const int octet = threadIdx.x % 8;
-    float run[8];
-    float largest = 0;
+  for (int k = 0; k < Columns / 32; ++k) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      run[i] = values[index_at(line)][index_at(8 * octet + i)];
-      largest = fmaxf(largest, fabsf(run[i]));
+      runs[k][i] = values[index_at(32 * k + threadIdx.x / 8)][index_at(8 * octet + i)];
+      largest[k] = fmaxf(largest[k], fabsf(runs[k][i]));
     }
-    const HalfScale scale(group_largest<8>(largest));
-    packet.tile.store(line, octet, run, scale.up);
+    largest[k] = group_largest<8>(largest[k]);
+    of_all = fmaxf(of_all, largest[k]);
+  }
+  of_all = block_largest(of_all);
+  bool alike = true;
+#pragma unroll
+  for (const float own : largest) alike = alike && (own == 0 || own > of_all / 16);
+  alike = __syncthreads_and(alike) != 0;
+#pragma unroll
+  for (int k = 0; k < Columns / 32; ++k) {
+    const int line = 32 * k + threadIdx.x / 8;
+    const HalfScale scale(alike ? of_all : largest[k]);
+    packet.tile.store(line, octet, runs[k], scale.up);
     if (octet == 0) packet.scales[index_at(line)] = scale.down;
   }
+  if (threadIdx.x == 0) packet.common_scale = alike ? HalfScale(of_all).down : 0;
 }
 
 struct Job {
@@ -144,17 +160,13 @@ __device__ Four own_four(const T* list, int sixteen) {
 /// A thread's entries of one step, in the order in which they arrive, so that nothing need wait for them to move them.
 struct Entries {
   __device__ void load(const Rows& rows, const int* terms, Runs runs) {
-#pragma unroll
-    for (int i = 0; i < 32; ++i) values[i / 8][i % 8] = 0;
     const auto each_term = [&](const auto& body) {
 #pragma unroll
       for (int q = 0; q < 4; ++q) {
         const int4 four = own_four<int4>(terms, q);
         const int offsets[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          if (offsets[i] != absent) body(values[q], i, offsets[i]);
-        }
+        for (int i = 0; i < 4; ++i) body(values[q], i, offsets[i]);
       }
     };
     if (runs == Runs::quads) {
@@ -262,19 +274,16 @@ __global__ void __launch_bounds__(most_groups(Columns) * group_threads, 1)
 
         const auto& packet = ring.await(number);
         float inner[Columns / 8][4];
+        const float common_scale = packet.common_scale;
         halves.template multiply<false>(packet.tile, inner);
         fill();
         await_group_mma(inner);
+        if (common_scale == 0) {
 #pragma unroll
-        for (int q = 0; q < Columns / 16; ++q) {
-          const float4 four = own_four<float4>(packet.scales, q);
-          const float scales[] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-          for (int i = 0; i < 8; ++i) {
-            const int strip = 2 * q + i / 4;
-            sums[strip][i % 4] += halves.scales[i % 4 / 2] * scales[i / 4 * 2 + i % 2] * inner[strip][i % 4];
-          }
+          for (int i = 0; i < Columns / 2; ++i)
+            inner[i / 4][i % 4] *= packet.scales[i / 8 * 16 + threadIdx.x % 4 * 4 + i / 4 % 2 * 2 + i % 2];
         }
+        halves.add_product(sums, inner, common_scale == 0 ? 1 : common_scale);
         if (left == 1) store_sums(sums, plan, problem, rows, packet.columns);
         ring.release(number);
       }

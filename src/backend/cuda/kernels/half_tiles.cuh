@@ -39,6 +39,15 @@ __device__ float group_largest(float value) {
   return value;
 }
 
+/// The same over a block of 256 threads, once.
+__device__ inline float block_largest(float value) {
+  __shared__ float of_warp[8];
+  value = group_largest<32>(value);
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+  __syncthreads();
+  return group_largest<8>(of_warp[threadIdx.x % 8]);
+}
+
 /// Two scaled numbers, as one word for each plane.
 template <int Planes>
 struct HalfPair {
@@ -112,6 +121,14 @@ struct HalfRows {
     for_half_products<Planes>([&](int left, int right, int step, int add) {
       half_mma<Across>(sums, words[left][step], tile.template describe<Across>(right, step), add);
     });
+  }
+
+  /// Adds a finished product to the sums, given the scale of its other factors.
+  template <int Strips>
+  __device__ void add_product(float (&sums)[Strips][4], const float (&product)[Strips][4], float scale) const {
+    const float factors[] = {scales[0] * scale, scales[1] * scale};
+#pragma unroll
+    for (int i = 0; i < 4 * Strips; ++i) sums[i / 4][i % 4] += factors[i % 4 / 2] * product[i / 4][i % 4];
   }
 
   unsigned words[Planes][4][4];

@@ -53,6 +53,8 @@ void add_parts(const Queue& queue, const Tensor& partial, const Matrices& out, c
 void contract_tiles(const Queue& queue, const ContractionPlan& plan, bool split);
 void contract_entries(const Queue& queue, const ContractionPlan& plan);
 
+void contract_small(const Queue& queue, const std::vector<SmallContraction>& contractions);
+
 /// In float32, for a GPU that can split products. Returns false, having done nothing, if offsets do not fit 31 bits.
 bool try_contract_halves(const Queue& queue, const ContractionPlan& plan, Precision precision);
 

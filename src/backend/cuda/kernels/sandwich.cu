@@ -51,11 +51,7 @@ __global__ void __launch_bounds__(256) pack_matrices(const __grid_constant__ Sta
     values[i / 8][i % 8] = row < stack.rows && column < stack.columns ? matrix[row * stack.columns + column] : 0;
     largest = fmaxf(largest, fabsf(values[i / 8][i % 8]));
   }
-  __shared__ float of_warp[8];
-  largest = group_largest<32>(largest);
-  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = largest;
-  __syncthreads();
-  const HalfScale scale(group_largest<8>(of_warp[octet]));
+  const HalfScale scale(block_largest(largest));
   Packet<Planes>& packet = packets[blockIdx.x];
 #pragma unroll
   for (int i = 0; i < 2; ++i) packet.tile.store(threadIdx.x / 8 + 32 * i, octet, values[i], scale.up);
@@ -158,14 +154,13 @@ __global__ void __launch_bounds__(most_groups* group_threads, resident)
       HalfRows<Planes> rows;
       rows.assign([&](int strip, int i) { return inner[strip][i]; });
       const Packet<Planes>& right = ring.await(number + 1);
-      const float scales[] = {rows.scales[0] * left_scale * middle.scale * right.scale,
-                              rows.scales[1] * left_scale * middle.scale * right.scale};
+      const float right_scale = right.scale;
+      for (float& scale : rows.scales) scale = scale * left_scale * middle.scale;
       rows.template multiply<Transposed>(right.tile, inner);
       fill(number + 1 + ring.lead);
       await_group_mma(inner);
       ring.release(number + 1);
-#pragma unroll
-      for (int i = 0; i < 32; ++i) sums[i / 4][i % 4] += scales[i % 4 / 2] * inner[i / 4][i % 4];
+      rows.add_product(sums, inner, right_scale);
     }
 
     if (first_middle + group >= problem.count) return;
