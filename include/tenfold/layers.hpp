@@ -1,8 +1,8 @@
 #pragma once
 
-// Linear layers, y = x Wᵀ, whose weight is a tensor train or a hierarchical Tucker tensor. Each call writes into the
-// caller's row-major tensors, which must overlap no input. On a GPU the work is only queued on the stream, as a kernel
-// is, so the memory must stay valid until the stream has run it.
+// Linear layers, y = x Wᵀ + bias, whose weight is a tensor train or a hierarchical Tucker tensor. Each call writes into
+// the caller's row-major tensors, which must overlap no input. On a GPU the work is only queued on the stream, as a
+// kernel is, so the memory must stay valid until the stream has run it.
 
 #include <cstdint>
 #include <optional>
@@ -25,11 +25,12 @@ enum class Format : std::uint8_t {
   ht
 };
 
-/// The input is (batch, in_features). If it is (members, batch, in_features), every core and result has that leading
-/// mode too, and each member is a layer of its own. A stride of 0 there shares an input or a core.
+/// The input is (batch, in_features). If it is (members, batch, in_features), every other tensor has that leading
+/// mode too, and each member is a layer of its own. A stride of 0 there shares an input or a parameter.
 struct Layer {
   Format format;
   std::vector<Tensor> cores;
+  std::optional<Tensor> bias{};
 };
 
 struct Options {
@@ -46,6 +47,7 @@ struct Gradients {
 
   /// One for each core, or none.
   std::vector<Tensor> cores{};
+  std::optional<Tensor> bias{};
 };
 
 void queue_forward(const Layer& layer, const Tensor& x, const Tensor& y, const Options& options = {});

@@ -229,14 +229,17 @@ def tree_expectation(isometries: list[Tensor], a: LocalOperator, context: Contex
 
 MAX_LAYER_MODES: int
 
-def layer_forward(tree: bool, cores: list[object], x: object, y: object, reduced: bool, stream: int, /) -> None: ...
+def layer_forward(
+    tree: bool, cores: list[object], bias: object, x: object, y: object, reduced: bool, stream: int, /
+) -> None: ...
 def layer_backward(
     tree: bool,
     cores: list[object],
     x: object,
     dy: object,
-    dx: list[object],
+    dx: object,
     core_gradients: list[object],
+    bias_gradient: object,
     reduced: bool,
     stream: int,
     /,

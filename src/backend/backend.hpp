@@ -139,6 +139,16 @@ struct Rates {
   Index working_bytes;
 };
 
+/// What `Backend::one` points into: 1 + 0i in each precision.
+struct Ones {
+  Tensor as(DType dtype, Device device) {
+    return {is_wide(dtype) ? static_cast<void*>(wide) : narrow, dtype, {}, {}, device};
+  }
+
+  alignas(16) double wide[2] = {1, 0};
+  float narrow[2] = {1, 0};
+};
+
 /// The operations that algorithms are written against, bound to one device and stream for the length of one call.
 /// Tensors live on that device unless named `host`. A `gram` is a wide, contiguous, positive semidefinite stack.
 class Backend {
@@ -169,6 +179,9 @@ class Backend {
 
   /// Bytes that take as little of the device as it allows, which a pool would round up. Valid until the next such call.
   virtual RawTensor allocate_tightly(Index bytes) { return allocate_raw({bytes}, 1); }
+
+  /// The number 1, which is always there.
+  virtual Tensor one(DType dtype) const = 0;
 
   /// Waits for all work, and throws if any of it failed.
   virtual void synchronize() = 0;
@@ -211,6 +224,9 @@ class Backend {
 
   /// to += factor · from, for contiguous tensors of one shape and dtype.
   virtual void add(const Tensor& from, const Tensor& to, double factor) = 0;
+
+  /// Adds offsets[m] to each rows[m, i], which is contiguous. So is each offsets[m], and they may all be one.
+  virtual void add_to_rows(const Tensor& offsets, const Tensor& rows) = 0;
 
   /// Replaces each entry of a contiguous model as the observation says, or by 0 if it is NaN in the data or held out.
   /// Returns the energy of the entries that are left, and the energy that those held out would have had.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "tenfold/tensor.hpp"
 
 namespace tenfold {
@@ -13,6 +15,9 @@ struct Sandwich {
   Tensor right;
   Tensor out;
   bool transposed = false;
+
+  /// Added to each matrix of a member, as `Backend::add_to_rows` takes them.
+  std::optional<Tensor> offsets{};
 };
 
 /// The sides of left and right, when not transposed.

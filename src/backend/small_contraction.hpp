@@ -8,7 +8,7 @@ namespace tenfold {
 struct SmallContraction {
   static constexpr int max_modes = 8;
   static constexpr std::int64_t max_products = 1 << 21;
-  static constexpr std::int64_t max_terms = 1 << 13;
+  static constexpr std::int64_t max_terms = 1 << 12;
 
   /// How many one operation takes.
   static constexpr int max_count = 16;

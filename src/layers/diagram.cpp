@@ -77,9 +77,15 @@ Diagram::Diagram(std::string_view caller, const Layer& layer, const Tensor& x) :
   require(x.shape().back() == features, caller, ": the layer takes ", features, " features, got ", x.shape().back());
 }
 
-Shape Diagram::output_shape() const {
+Shape Diagram::bias_shape() const {
   const auto features = static_cast<Index>(std::min(volume(outputs_), 0x1p62));
-  return has_members_ ? Shape{members(), batch(), features} : Shape{batch(), features};
+  return has_members_ ? Shape{members(), features} : Shape{features};
+}
+
+Shape Diagram::output_shape() const {
+  Shape shape = bias_shape();
+  shape.insert(shape.end() - 1, batch());
+  return shape;
 }
 
 Shape Diagram::sorted(const linalg::LabelSet& labels) const {
@@ -110,7 +116,13 @@ linalg::Labelled Diagram::core(std::size_t index, const Tensor& tensor) const {
 }
 
 linalg::Labelled Diagram::rows(const Tensor& tensor, const linalg::LabelSet& digits) const {
-  Shape labels = sorted(digits | linalg::LabelSet().set(members_label).set(batch_label));
+  return digits_of(tensor, digits | linalg::LabelSet().set(batch_label));
+}
+
+linalg::Labelled Diagram::bias(const Tensor& tensor) const { return digits_of(tensor, outputs_); }
+
+linalg::Labelled Diagram::digits_of(const Tensor& tensor, linalg::LabelSet set) const {
+  Shape labels = sorted(set.set(members_label));
   Shape shape(labels.size());
   Shape strides(labels.size());
   for (Index mode = std::ssize(labels) - 1, stride = 1; mode >= 0; stride *= shape[mode--]) {

@@ -25,6 +25,7 @@ class Diagram {
   Index members() const { return extents_[members_label]; }
   Index batch() const { return extents_[batch_label]; }
   Shape output_shape() const;
+  Shape bias_shape() const;
 
   /// Sets of labels, which never hold the members.
   const linalg::LabelSet& of_core(std::size_t core) const { return core_sets_[core]; }
@@ -33,11 +34,15 @@ class Diagram {
   Shape sorted(const linalg::LabelSet& labels) const;
   double volume(const linalg::LabelSet& labels) const;
 
-  /// Tensors shaped as a core, or contiguous rows of inputs or outputs, whose first label is the members.
+  /// Tensors shaped as a core, as contiguous rows of inputs or outputs, or as a contiguous bias, whose first label is
+  /// the members.
   linalg::Labelled core(std::size_t index, const Tensor& tensor) const;
   linalg::Labelled rows(const Tensor& tensor, const linalg::LabelSet& digits) const;
+  linalg::Labelled bias(const Tensor& tensor) const;
 
  private:
+  linalg::Labelled digits_of(const Tensor& tensor, linalg::LabelSet set) const;
+
   bool has_members_;
   Shape extents_;
 

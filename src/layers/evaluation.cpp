@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 
 namespace tenfold::nn {
@@ -12,7 +11,7 @@ using linalg::Labelled;
 using linalg::LabelSet;
 using linalg::set_of;
 
-bool is_shared(const Labelled& value) { return value.tensor.stride(0) == 0; }
+bool is_shared(const Labelled& value) { return value.labels.empty() || value.tensor.stride(0) == 0; }
 
 LabelSet left_open(const Labelled& a, const Labelled& b) {
   return (set_of(a.labels) ^ set_of(b.labels)).set(Diagram::members_label);
@@ -44,43 +43,46 @@ Evaluation::Evaluation(Call& call, const Diagram& diagram, const Plan& plan, Pre
   queue_.flush();
 }
 
-void Evaluation::forward(const Labelled& x, const Labelled& y) {
+void Evaluation::forward(const Labelled& x, const std::optional<Labelled>& bias, const Labelled& y) {
+  const Index members = y.tensor.extent(0);
+  const auto features = static_cast<Index>(diagram_.volume(diagram_.outputs()));
+  std::optional<Tensor> offsets;
+  if (bias) offsets = bias->tensor.restrided({members, features}, {bias->tensor.stride(0), 1});
   if (plan_.fused) {
     return call_->sandwiches({{stack_of_factor(factor(0)), stack_of_rows(x, diagram_.inputs()),
-                               stack_of_factor(factor(1)), stack_of_rows(y, diagram_.outputs())}},
+                               stack_of_factor(factor(1)), stack_of_rows(y, diagram_.outputs()), false, offsets}},
                              precision_);
   }
   for (Index first = 0; first < diagram_.batch(); first += plan_.rows_at_once)
     contract(intermediates(piece(x, first), Fastest::ranks).back(), factor(plan_.factors.size() - 1), piece(y, first));
+  if (offsets) call_->add_to_rows(*offsets, y.tensor.reshaped({members, -1, features}));
 }
 
-void Evaluation::backward(const Labelled& x, const Labelled& dy, const Labelled* dx,
-                          std::vector<Labelled> core_gradients) {
-  const bool wants_cores = !core_gradients.empty();
-  std::vector<Labelled> gradients = std::move(core_gradients);
-  while (wants_cores && gradients.size() < values_.size())
-    gradients.push_back(allocate(values_[gradients.size()].labels));
+void Evaluation::backward(const Labelled& x, const Labelled& dy, Wanted wanted) {
+  std::vector<Labelled>& gradients = wanted.cores;
   std::vector<Labelled> of_factors;
-  for (std::size_t k = 0; wants_cores && k < plan_.factors.size(); ++k)
-    of_factors.push_back(gradients[plan_.factors[k]]);
+  if (!gradients.empty()) {
+    while (gradients.size() < values_.size()) gradients.push_back(allocate(values_[gradients.size()].labels));
+    for (const std::size_t value : plan_.factors) of_factors.push_back(gradients[value]);
+  }
+  if (wanted.input || !gradients.empty())
+    plan_.fused ? backward_fused(x, dy, wanted.input, of_factors) : backward_in_turn(x, dy, wanted.input, of_factors);
 
-  plan_.fused ? backward_fused(x, dy, dx, of_factors) : backward_in_turn(x, dy, dx, of_factors);
-
-  if (!wants_cores) return;
-  auto merged = gradients.rbegin();
-  for (const auto& [first, second] : plan_.merges | std::views::reverse) {
-    const Labelled& gradient = *merged++;
+  extents_[Diagram::batch_label] = diagram_.batch();
+  if (wanted.bias) enqueue(dy, {call_->one(dtype_), {}}, *wanted.bias);
+  for (std::size_t value = gradients.size(); value-- > diagram_.core_count();) {
+    const auto& [first, second] = plan_.merges[value - diagram_.core_count()];
     if (second) {
-      enqueue(gradient, values_[*second], gradients[first]);
-      enqueue(gradient, values_[first], gradients[*second]);
+      enqueue(gradients[value], values_[*second], gradients[first]);
+      enqueue(gradients[value], values_[first], gradients[*second]);
     } else {
-      linalg::copy(call_, extents_, gradient, gradients[first]);
+      linalg::copy(call_, extents_, gradients[value], gradients[first]);
     }
   }
   queue_.flush();
 }
 
-void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const Labelled* dx,
+void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const std::optional<Labelled>& dx,
                                   const std::vector<Labelled>& factors) {
   for (Index first = 0; first < diagram_.batch(); first += plan_.rows_at_once) {
     Labelled gradient = piece(dy, first);
@@ -91,7 +93,7 @@ void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const L
         contract(inputs[k], gradient, share);
         if (first > 0) call_->add(share.tensor, factors[k].tensor, 1);
       }
-      if (k == 0 && dx == nullptr) break;
+      if (k == 0 && !dx) break;
       const Labelled earlier = k == 0 ? piece(*dx, first) : gradient_in_place_of(inputs[k], inputs[k - 1], k - 1);
       contract(gradient, factor(k), earlier);
       gradient = earlier;
@@ -99,18 +101,18 @@ void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const L
   }
 }
 
-void Evaluation::backward_fused(const Labelled& x, const Labelled& dy, const Labelled* dx,
+void Evaluation::backward_fused(const Labelled& x, const Labelled& dy, const std::optional<Labelled>& dx,
                                 const std::vector<Labelled>& factors) {
   const Tensor left = stack_of_factor(factor(0));
   const Tensor right = stack_of_factor(factor(1));
   const Tensor inputs = stack_of_rows(x, diagram_.inputs());
   const Tensor gradient = stack_of_rows(dy, diagram_.outputs());
   std::vector<Sandwich> sums;
-  if (dx != nullptr) sums.push_back({left, gradient, right, stack_of_rows(*dx, diagram_.inputs()), true});
-  if (!factors.empty()) {
+  if (!factors.empty()) {  // the long sums start first
     sums.push_back({gradient, right, inputs, stack_of_factor(factors[0])});
     sums.push_back({gradient, left, inputs, stack_of_factor(factors[1]), true});
   }
+  if (dx) sums.push_back({left, gradient, right, stack_of_rows(*dx, diagram_.inputs()), true});
   call_->sandwiches(sums, precision_);
 }
 
@@ -183,7 +185,7 @@ void Evaluation::enqueue(const Labelled& a, const Labelled& b, const Labelled& o
   if (extents_[Diagram::members_label] == 1) return queue_.push(a, b, out);
   // What the members share loses their label, so that it is read, or written, once.
   const auto plain = [](const Labelled& value) -> Labelled {
-    if (!is_shared(value)) return value;
+    if (value.labels.empty() || !is_shared(value)) return value;
     const auto rest = [](const Shape& list) { return Shape(list.begin() + 1, list.end()); };
     return {value.tensor.restrided(rest(value.tensor.shape()), rest(value.tensor.strides())), rest(value.labels)};
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "layers/plan.hpp"
@@ -16,16 +17,23 @@ class Evaluation {
   /// Merges the cores.
   Evaluation(Call& call, const Diagram& diagram, const Plan& plan, Precision precision, std::vector<Labelled> cores);
 
-  void forward(const Labelled& x, const Labelled& y);
+  void forward(const Labelled& x, const std::optional<Labelled>& bias, const Labelled& y);
 
-  /// `dx` may be null, and `core_gradients` empty.
-  void backward(const Labelled& x, const Labelled& dy, const Labelled* dx, std::vector<Labelled> core_gradients);
+  /// Where to write gradients.
+  struct Wanted {
+    std::optional<Labelled> input;
+    std::vector<Labelled> cores;
+    std::optional<Labelled> bias;
+  };
+
+  void backward(const Labelled& x, const Labelled& dy, Wanted wanted);
 
  private:
   /// Each writes the gradients of the factors, if there are any to write.
-  void backward_in_turn(const Labelled& x, const Labelled& dy, const Labelled* dx,
+  void backward_in_turn(const Labelled& x, const Labelled& dy, const std::optional<Labelled>& dx,
                         const std::vector<Labelled>& factors);
-  void backward_fused(const Labelled& x, const Labelled& dy, const Labelled* dx, const std::vector<Labelled>& factors);
+  void backward_fused(const Labelled& x, const Labelled& dy, const std::optional<Labelled>& dx,
+                      const std::vector<Labelled>& factors);
 
   /// Operands are read fastest along their terms: the ranks in the next step, and the outputs in a factor's gradient.
   enum class Fastest : std::uint8_t { ranks, outputs };

@@ -27,10 +27,13 @@ void require_result(std::string_view caller, std::string_view what, const Tensor
   require(tensor.size() == 0 || tensor.is_contiguous(), caller, ": ", what, " must be row-major");
 }
 
-/// Each member's rows, contiguous. Members that share their rows still do.
-Tensor dense_rows(Call& call, const Tensor& rows) {
-  if (rows.order() == 2 || rows.stride(0) != 0) return call.take(rows);
-  return call.take(rows.sliced(0, {.count = 1})).restrided(rows.shape(), {0, rows.extent(2), 1});
+/// Contiguous, except that members that share it still do.
+Tensor dense(Call& call, const Tensor& tensor, const Tensor& x) {
+  if (x.order() == 2 || tensor.stride(0) != 0) return call.take(tensor);
+  const Tensor one = call.take(tensor.sliced(0, {.count = 1}));
+  Shape strides = one.strides();
+  strides.front() = 0;
+  return one.restrided(tensor.shape(), std::move(strides));
 }
 
 /// Calls body(evaluation, part) for each group of members, where part() cuts a tensor down to that group.
@@ -57,13 +60,16 @@ void queue_forward(const Layer& layer, const Tensor& x, const Tensor& y, const O
   constexpr std::string_view caller = "nn.forward";
   const Diagram diagram(caller, layer, x);
   require_result(caller, "the output", y, diagram.output_shape(), x);
+  if (layer.bias) require_like(caller, "the bias", *layer.bias, diagram.bias_shape(), x);
   if (x.size() == 0) return;
   const Context context{.stream = options.stream};
   Call call(context, x.device());
-  const Labelled inputs = diagram.rows(dense_rows(call, x), diagram.inputs());
+  const Labelled inputs = diagram.rows(dense(call, x, x), diagram.inputs());
   const Labelled outputs = diagram.rows(y, diagram.outputs());
-  for_members(call, diagram, layer, options,
-              [&](Evaluation& evaluation, const auto& part) { evaluation.forward(part(inputs), part(outputs)); });
+  const std::optional bias = layer.bias ? std::optional(diagram.bias(dense(call, *layer.bias, x))) : std::nullopt;
+  for_members(call, diagram, layer, options, [&](Evaluation& evaluation, const auto& part) {
+    evaluation.forward(part(inputs), bias ? std::optional(part(*bias)) : std::nullopt, part(outputs));
+  });
   call->leave_running();
 }
 
@@ -73,6 +79,7 @@ void queue_backward(const Layer& layer, const Tensor& x, const Tensor& output_gr
   const Diagram diagram(caller, layer, x);
   require_like(caller, "the output's gradient", output_gradient, diagram.output_shape(), x);
   if (gradients.input) require_result(caller, "the input's gradient", *gradients.input, x.shape(), x);
+  if (gradients.bias) require_result(caller, "the bias's gradient", *gradients.bias, diagram.bias_shape(), x);
   require(gradients.cores.empty() || gradients.cores.size() == layer.cores.size(), caller, ": the ", layer.cores.size(),
           " cores need as many gradients or none, got ", gradients.cores.size());
   for (std::size_t k = 0; k < gradients.cores.size(); ++k)
@@ -82,16 +89,17 @@ void queue_backward(const Layer& layer, const Tensor& x, const Tensor& output_gr
   Call call(context, x.device());
   if (x.size() == 0) {
     for (const Tensor& gradient : gradients.cores) call->zero(gradient);
+    if (gradients.bias) call->zero(*gradients.bias);
     return call->leave_running();
   }
-  const Labelled inputs = diagram.rows(dense_rows(call, x), diagram.inputs());
-  const Labelled dy = diagram.rows(dense_rows(call, output_gradient), diagram.outputs());
+  const Labelled inputs = diagram.rows(dense(call, x, x), diagram.inputs());
+  const Labelled dy = diagram.rows(dense(call, output_gradient, x), diagram.outputs());
   for_members(call, diagram, layer, options, [&](Evaluation& evaluation, const auto& part) {
-    std::vector<Labelled> of_cores;
-    of_cores.reserve(gradients.cores.size());
-    for (const Tensor& gradient : gradients.cores) of_cores.push_back(part(diagram.core(of_cores.size(), gradient)));
-    const Labelled dx = gradients.input ? part(diagram.rows(*gradients.input, diagram.inputs())) : Labelled{};
-    evaluation.backward(part(inputs), part(dy), gradients.input ? &dx : nullptr, std::move(of_cores));
+    Evaluation::Wanted wanted;
+    if (gradients.input) wanted.input = part(diagram.rows(*gradients.input, diagram.inputs()));
+    if (gradients.bias) wanted.bias = part(diagram.bias(*gradients.bias));
+    for (const Tensor& core : gradients.cores) wanted.cores.push_back(part(diagram.core(wanted.cores.size(), core)));
+    evaluation.backward(part(inputs), part(dy), std::move(wanted));
   });
   call->leave_running();
 }

@@ -128,6 +128,9 @@ class Planner {
   }
 
   Route fused() {
+    const double rows = static_cast<double>(diagram_.members()) * static_cast<double>(diagram_.batch());
+    const double traffic =
+        (3 * diagram_.volume(diagram_.inputs()) + diagram_.volume(diagram_.outputs())) * rates_.element;
     Route best;
     for (std::size_t cut = 1; cut < count_; ++cut) {
       const Run left{0, cut};
@@ -137,10 +140,9 @@ class Planner {
       };
       const SandwichShape shape{side(left, diagram_.outputs()), side(left, diagram_.inputs()),
                                 side(right, diagram_.outputs()), side(right, diagram_.inputs())};
-      const double count = static_cast<double>(diagram_.members()) * static_cast<double>(diagram_.batch()) *
-                           diagram_.volume(labels(left) & labels(right));
-      const double total = at(left).seconds + at(right).seconds + rates_.operation +
-                           count * backend_.sandwich_seconds(shape, dtype_, precision_);
+      const double products =
+          diagram_.volume(labels(left) & labels(right)) * backend_.sandwich_seconds(shape, dtype_, precision_);
+      const double total = at(left).seconds + at(right).seconds + rates_.operation + rows * (products + traffic);
       if (total < best.seconds) best = {total, {left, right}, true};
     }
     return best;

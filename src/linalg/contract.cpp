@@ -7,7 +7,6 @@
 
 #include "core/text.hpp"
 #include "linalg/contraction_order.hpp"
-#include "linalg/products.hpp"
 
 namespace tenfold::linalg {
 namespace {
@@ -75,7 +74,7 @@ class Contractor {
   /// The operand, summed over the labels that are not `kept`.
   Labelled summed(const Labelled& operand, const LabelSet& kept, const Labelled* result = nullptr) {
     if ((set_of(operand.labels) & ~kept).none()) return result == nullptr ? operand : copied(operand, *result);
-    return pair(operand, {identities(call_, 1, 1, dtype_).reshaped({}), {}}, kept, result);
+    return pair(operand, {call_->one(dtype_), {}}, kept, result);
   }
 
  private:

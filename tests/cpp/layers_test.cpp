@@ -73,7 +73,7 @@ TEST_P(Layers, ATreeLayerAndItsGradientsAreContractions) {
   const Tensor dy = noise({9, 2, 5});
   const auto fresh = [&](const Shape& shape) { return call()->allocate(shape, dtype()); };
   const Tensor y = fresh({9, 10});
-  const nn::Gradients gradients{fresh({9, 18}), {fresh({2, 3, 4}), fresh({5, 6, 7}), fresh({4, 7, 1})}};
+  const nn::Gradients gradients{fresh({9, 18}), {fresh({2, 3, 4}), fresh({5, 6, 7}), fresh({4, 7, 1})}, fresh({10})};
   nn::queue_forward(layer, x.reshaped({9, 18}), y);
   nn::queue_backward(layer, x.reshaped({9, 18}), dy.reshaped({9, 10}), gradients);
 
@@ -83,7 +83,9 @@ TEST_P(Layers, ATreeLayerAndItsGradientsAreContractions) {
   EXPECT_LT(error(gradients.input.value_or(y), "bop,oir,pjs,rsz->bij", {dy, cores[0], cores[1], cores[2]}), bound);
   EXPECT_LT(error(gradients.cores[0], "bop,bij,pjs,rsz->oir", {dy, x, cores[1], cores[2]}), bound);
   EXPECT_LT(error(gradients.cores[2], "bop,bij,oir,pjs->rs", {dy, x, cores[0], cores[1]}), bound);
+  EXPECT_LT(error(gradients.bias.value_or(y), "bop->op", {dy}), bound);
 
+  EXPECT_THROW(nn::queue_forward({nn::Format::ht, cores, fresh({9})}, x.reshaped({9, 18}), y), InvalidArgument);
   EXPECT_THROW(nn::queue_forward(layer, x.reshaped({18, 9}), y), InvalidArgument);
   EXPECT_THROW(nn::queue_forward(layer, x.reshaped({9, 18}), fresh({9, 11})), InvalidArgument);
   EXPECT_THROW(nn::queue_forward({nn::Format::tt, cores}, x.reshaped({9, 18}), y), InvalidArgument);

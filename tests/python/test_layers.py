@@ -29,6 +29,10 @@ SHAPES = [
 ]
 
 
+def on_hopper(device):
+    return device == "cuda" and torch.cuda.get_device_capability() == (9, 0)
+
+
 def tolerance(dtype):
     return 12 * torch.finfo(dtype).eps if dtype in (torch.float32, torch.complex64) else 1e-14
 
@@ -65,7 +69,9 @@ def test_gradcheck_to_second_order(layer_type, device, name):
 
 
 def test_the_plan_suits_the_batch_and_the_rank(layer_type, device):
-    assert layer_type((8,) * 4, (8,) * 4, 4, device=device).plan(4096).startswith("[x (")
+    assert layer_type((8,) * 4, (8,) * 4, 8, device=device).plan(4096).startswith("[x (") == (
+        device == "cpu" or on_hopper(device)
+    )
     merged = layer_type((4, 8, 8, 4), (4, 8, 8, 4), 64, device=device).plan(10**5)
     assert merged.startswith("x (") and merged.count("(") == merged.count(" ") - 1
     huge = layer_type((16,) * 5, (16,) * 5, 4, device=device, bias=False)
@@ -130,8 +136,7 @@ def test_the_matmul_precision_setting_is_followed(layer_type, device, case):
         error = worst_error(layer, random_rows(layer, case[3]))
     finally:
         torch.set_float32_matmul_precision("highest")
-    on_hopper = device == "cuda" and torch.cuda.get_device_capability() == (9, 0)
-    assert 1e-5 < error < 1e-3 if on_hopper else error < tolerance(torch.float32)
+    assert 1e-5 < error < 1e-3 if on_hopper(device) else error < tolerance(torch.float32)
 
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
@@ -163,15 +168,15 @@ def test_compiles_whole_for_any_batch(device):
 
 def test_the_operator_is_registered_correctly(layer_type, device):
     layer = layer_type((3, 4, 2), (2, 2, 5), 2, device=device)
-    arguments = random_rows(layer, 6), list(layer.cores), 20, layer_type is nn.HTLinear, False
+    arguments = random_rows(layer, 6), list(layer.cores), layer.bias, 20, layer_type is nn.HTLinear, False
     assert set(torch.library.opcheck(torch.ops.tenfold.linear.default, arguments).values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize("case", [SHAPES[1], SHAPES[5], SHAPES[8]])
-@pytest.mark.parametrize("mapped", ["x", "cores", "both", "one core"])
+@pytest.mark.parametrize("mapped", ["x", "parameters", "both", "one core", "bias"])
 def test_vmap_runs_a_population(layer_type, device, case, mapped):
     layer = layer_type(*case[:3], device=device)
-    names = {"x": [], "one core": ["cores.1"]}.get(mapped, [f"cores.{k}" for k in range(len(layer.cores))])
+    names = {"x": [], "one core": ["cores.1"], "bias": ["bias"]}.get(mapped, list(layer.state_dict()))
     state = {name: torch.randn(5, *layer.get_parameter(name).shape, device=device).requires_grad_() for name in names}
     x = random_rows(layer, 5, 40)
     rows, mode = (x, 0) if mapped in ("x", "both") else (x[0], None)

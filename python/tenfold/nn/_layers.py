@@ -19,10 +19,6 @@ from ._shapes import Modes, candidate_shapes
 Layer = TypeVar("Layer", bound="FactoredLinear")
 
 
-def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor if tensor.dtype is dtype else tensor.to(dtype)
-
-
 def _balanced(cores: Sequence[Tensor], factor: float = 1) -> list[Tensor]:
     """Multiplies the weight by the factor, and gives all cores one mean square, so that one step size suits them."""
     logs = [core.abs().double().square().mean().log() / 2 for core in cores]
@@ -136,51 +132,54 @@ class FactoredLinear(torch.nn.Module):
         if self.bias is not None:
             self.bias.uniform_(-(self.in_features**-0.5), self.in_features**-0.5)
 
-    def _operands(self, x: Tensor) -> tuple[Tensor, list[Tensor], torch.dtype]:
-        """The padded rows and the cores in a working dtype, and the dtype of the output."""
+    def _output_dtype(self, x: Tensor, dtype: torch.dtype) -> torch.dtype:
+        """Given the layer's own."""
+        kind = "cuda" if x.is_cuda else "cpu"
+        autocast = torch.is_autocast_enabled(kind)
+        if autocast and all(each.is_floating_point and each is not torch.float64 for each in (x.dtype, dtype)):
+            return torch.get_autocast_dtype(kind)
+        if x.dtype is not dtype:
+            raise TypeError(f"{type(self).__name__}: the input is {x.dtype} but the layer is {dtype}")
+        return dtype
+
+    def _affine(self, x: Tensor, bias: Tensor | None) -> Tensor:
         if x.ndim == 0 or x.shape[-1] != self.in_features:
             raise ValueError(
                 f"{type(self).__name__}: the layer takes {self.in_features} features, got shape {tuple(x.shape)}"
             )
-        cores = list(self.cores)
-        dtype = cores[0].dtype
-        kind = x.device.type
-        casts = kind != "meta" and torch.is_autocast_enabled(kind)
-        if casts and all(each.is_floating_point and each is not torch.float64 for each in (x.dtype, dtype)):
-            dtype = torch.get_autocast_dtype(kind)
-        elif x.dtype is not dtype:
-            raise TypeError(f"{type(self).__name__}: the input is {x.dtype} but the layer is {dtype}")
-        if dtype.itemsize < 4:
-            x, cores = x.float(), [core.float() for core in cores]
-        if x.ndim != 2:
-            x = x.reshape(-1, self.in_features)
+        listed = self.cores
+        cores = [getattr(listed, str(k)) for k in range(len(self.ranks) + 1)]  # iterating takes twice as long
+        dtype = self._output_dtype(x, cores[0].dtype)
+        half = dtype.itemsize < 4
+        rows = x if x.ndim == 2 else x.reshape(-1, self.in_features)
+        if half:
+            rows, cores, bias = rows.float(), [core.float() for core in cores], None if bias is None else bias.float()
         if padding := math.prod(self.in_shape) - self.in_features:
-            x = torch.nn.functional.pad(x, (0, padding))
-        return x, cores, dtype
-
-    def _times_weight(self, x: Tensor) -> Tensor:
-        rows, cores, dtype = self._operands(x)
-        features = math.prod(self.out_shape)
-        y = _operators.linear(rows, cores, features, self._tree, dtype.itemsize < 4)
-        if features != self.out_features:
+            rows = torch.nn.functional.pad(rows, (0, padding))
+        surplus = math.prod(self.out_shape) - self.out_features
+        if surplus and bias is not None:
+            bias = torch.nn.functional.pad(bias, (0, surplus))
+        y = _operators.linear(rows, cores, bias, self.out_features + surplus, self._tree, half)
+        if surplus:
             y = y[:, : self.out_features].contiguous()
-        y = _cast(y, dtype)
+        if half:
+            y = y.to(dtype)
         return y if x.ndim == 2 else y.reshape(*x.shape[:-1], self.out_features)
 
     def forward(self, input: Tensor) -> Tensor:
-        y, bias = self._times_weight(input), self.bias
-        return y if bias is None else y + _cast(bias, y.dtype)
+        return self._affine(input, self.bias)
 
     @property
     def weight(self) -> Tensor:
         """The dense (out_features, in_features) matrix, built anew. It has gradients; writing to it does nothing."""
         core = self.cores[0]
-        return self._times_weight(torch.eye(self.in_features, dtype=core.dtype, device=core.device)).T
+        return self._affine(torch.eye(self.in_features, dtype=core.dtype, device=core.device), None).T
 
     def plan(self, batch: int) -> str:
         """The order in which a batch x meets the numbered cores. Parentheses merge cores, and brackets fuse steps."""
-        rows, cores, dtype = self._operands(self.cores[0].new_zeros(()).expand(batch, self.in_features))
-        return _operators.plan(rows, cores, self._tree, dtype.itemsize < 4)
+        half = self._output_dtype(self.cores[0], self.cores[0].dtype).itemsize < 4
+        cores = [core.float() if half else core for core in self.cores]
+        return _operators.plan(cores[0].new_zeros(()).expand(batch, math.prod(self.in_shape)), cores, self._tree, half)
 
     def extra_repr(self) -> str:
         return (

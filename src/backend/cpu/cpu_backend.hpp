@@ -34,6 +34,8 @@ class CpuBackend final : public Backend {
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
   std::optional<QrFactors> householder_qr(const Tensor& matrices) override;
   void add(const Tensor& from, const Tensor& to, double factor) override;
+  void add_to_rows(const Tensor& offsets, const Tensor& rows) override;
+  Tensor one(DType dtype) const override;
   Tensor observe(const Tensor& model, const Tensor& data, const Observation& observation) override;
   void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
   Tensor invert(const Tensor& matrices) override;

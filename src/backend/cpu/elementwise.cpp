@@ -76,6 +76,24 @@ void CpuBackend::add(const Tensor& from, const Tensor& to, double factor) {
   });
 }
 
+void CpuBackend::add_to_rows(const Tensor& offsets, const Tensor& rows) {
+  with_type(rows.dtype(), [&]<typename T>(T) {
+    const Index length = rows.extent(2);
+    for_ranges(monitor(), rows.extent(0) * rows.extent(1), length, [&](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        const T* from = offsets.data<T>() + row / rows.extent(1) * offsets.stride(0);
+        T* to = rows.data<T>() + row * length;
+        for (Index i = 0; i < length; ++i) to[i] += from[i];
+      }
+    });
+  });
+}
+
+Tensor CpuBackend::one(DType dtype) const {
+  static Ones ones;
+  return ones.as(dtype, device());
+}
+
 Tensor CpuBackend::observe(const Tensor& model, const Tensor& data, const Observation& observation) {
   const Index pieces = ceil_div(model.size(), chunk);
   std::vector<double> partial(2 * pieces);

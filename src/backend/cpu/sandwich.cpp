@@ -42,6 +42,7 @@ void sum_sandwiches(Backend& backend, const Sandwich& sum) {
   });
   for (Index part = 0; part < parts - 1; ++part)
     backend.add(others.sliced(0, {part * sum.out.extent(0), sum.out.extent(0)}), sum.out, 1);
+  if (sum.offsets) backend.add_to_rows(*sum.offsets, sum.out.reshaped({sum.out.extent(0), sum.out.extent(1), -1}));
 }
 
 }  // namespace
@@ -55,11 +56,12 @@ Rates CpuBackend::rates(DType dtype, Precision /*precision*/) const {
 }
 
 double CpuBackend::sandwich_seconds(const SandwichShape& shape, DType dtype, Precision precision) const {
-  // BLAS fills its vectors from a row, and each of the two calls has a cost of its own.
+  // BLAS fills its vectors from a row, and each of the two calls has a cost of its own. It is at its fastest on
+  // matrices so small that it does not pack them.
   const auto padded = [](Index columns) { return static_cast<double>(round_up(columns, 16)); };
   const auto rows = static_cast<double>(round_up(shape.left_rows, 4));
   const double products = rows * padded(shape.right_columns) * (padded(shape.left_columns) + padded(shape.right_rows));
-  return (products + 2e4) * rates(dtype, precision).product;
+  return (products + 2e4) * (products < 1e6 ? 0.6 : 1.2) * rates(dtype, precision).product;
 }
 
 void CpuBackend::sandwiches(const std::vector<Sandwich>& sums, Precision /*precision*/) {

@@ -32,14 +32,17 @@ CudaBackend::~CudaBackend() {
   if (waits_) cudaStreamSynchronize(stream_);
   *running_ = false;
   gpu_.return_toolbox(std::move(toolbox_));
-  if (!recorded_) gpu_.trim();
+  if (drew_from_pool_ && !recorded_) gpu_.trim();
 }
 
 RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
   const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
   BlockCache* cache = recorded_ ? nullptr : &toolbox_->blocks();
   void* data = recorded_ ? nullptr : cache->take(bytes);
-  if (data == nullptr) data = gpu_.allocate(bytes, stream_);
+  if (data == nullptr) {
+    drew_from_pool_ = true;
+    data = gpu_.allocate(bytes, stream_);
+  }
   const auto release = [running = running_, stream = stream_, index = device().index, cache, bytes](void* memory) {
     if (*running && cache != nullptr) return cache->give(memory, bytes, stream);
     if (*running) return static_cast<void>(cudaFreeAsync(memory, stream));
@@ -105,6 +108,12 @@ void CudaBackend::add_noise(const Tensor& tensor, double amplitude, std::uint64_
 void CudaBackend::scale(const Tensor& stack, const Tensor& factors) { kernels::scale(queue_, stack, factors); }
 
 void CudaBackend::add(const Tensor& from, const Tensor& to, double factor) { kernels::add(queue_, from, to, factor); }
+
+void CudaBackend::add_to_rows(const Tensor& offsets, const Tensor& rows) {
+  kernels::add_to_rows(queue_, offsets, rows);
+}
+
+Tensor CudaBackend::one(DType dtype) const { return gpu_.ones().as(dtype, device()); }
 
 Tensor CudaBackend::observe(const Tensor& model, const Tensor& data, const Observation& observation) {
   return kernels::observe(queue_, model, data, observation);

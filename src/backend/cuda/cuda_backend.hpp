@@ -43,6 +43,8 @@ class CudaBackend final : public Backend {
   Tensor leading_exponents(const ScaledCore& core) override;
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
   void add(const Tensor& from, const Tensor& to, double factor) override;
+  void add_to_rows(const Tensor& offsets, const Tensor& rows) override;
+  Tensor one(DType dtype) const override;
   Tensor observe(const Tensor& model, const Tensor& data, const Observation& observation) override;
   void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
   Tensor invert(const Tensor& matrices) override;
@@ -93,6 +95,7 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Toolbox> toolbox_;
   kernels::Queue queue_;
   bool waits_ = true;
+  bool drew_from_pool_ = false;
 
   /// Whether the stream is being recorded into a graph, which must own its memory and cannot wait for other work.
   bool recorded_;

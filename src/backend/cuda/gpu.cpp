@@ -87,7 +87,7 @@ Staging& Toolbox::staging() {
   return staging_;
 }
 
-Gpu::Gpu(int index) : index_(index), splits_products_(kernels::can_split_products()) {
+Gpu::Gpu(int index) : index_(index), splits_products_(kernels::can_split_products()), ones_(kernels::ones()) {
   check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, index), "describe the GPU");
   check(cudaDeviceGetAttribute(&shared_memory_, cudaDevAttrMaxSharedMemoryPerBlockOptin, index), "describe the GPU");
   std::size_t free_memory = 0;

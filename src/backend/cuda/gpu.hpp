@@ -9,6 +9,7 @@
 #include <mutex>
 #include <vector>
 
+#include "backend/backend.hpp"
 #include "backend/cuda/block_cache.hpp"
 #include "backend/cuda/status.hpp"
 #include "tenfold/tensor.hpp"
@@ -78,6 +79,7 @@ class Gpu {
   int shared_memory() const { return shared_memory_; }
   Index total_memory() const { return static_cast<Index>(total_memory_); }
   bool splits_products() const { return splits_products_; }
+  Ones& ones() const { return *ones_; }
 
   /// Stream-ordered, from a pool that keeps freed memory for the next call.
   void* allocate(Index bytes, cudaStream_t stream);
@@ -95,6 +97,7 @@ class Gpu {
   int multiprocessors_ = 0;
   int shared_memory_ = 0;
   bool splits_products_;
+  Ones* ones_;
   std::size_t total_memory_ = 0;
   cudaMemPool_t pool_ = nullptr;
   std::mutex mutex_;

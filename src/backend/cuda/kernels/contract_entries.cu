@@ -64,7 +64,7 @@ void contract_entries(const Queue& queue, const ContractionPlan& plan) {
   with_type(plan.dtype, [&](auto element) {
     using T = decltype(element);
     const auto kernel = lanes == 1 ? sum_entries<T, 1> : lanes == 8 ? sum_entries<T, 8> : sum_entries<T, 32>;
-    sum_in_parts(queue, result_of(plan), parts, [&](const Sums& sums) {
+    sum_in_parts(queue, plan, parts, [&](const Sums& sums) {
       launch(queue, kernel, {blocks * parts, threads}, plan, sums, static_cast<unsigned>(blocks),
              round_up(ceil_div(plan.terms.size, parts), lanes));
     });

@@ -311,7 +311,7 @@ void run(const Queue& queue, const Plan& plan) {
     throw InvalidArgument("the contraction is too large for one GPU launch");
   const RawTensor memory = queue.backend.allocate_raw({count, sizeof(Packet<Columns, Planes>)}, 1);
   auto* packets = static_cast<Packet<Columns, Planes>*>(memory.data());
-  sum_in_parts(queue, result_of(plan), parts, [&](const Sums& sums) {
+  sum_in_parts(queue, plan, parts, [&](const Sums& sums) {
     const Problem problem{.sums = sums,
                           .tiles_across = tiles_across,
                           .tiles_down = tiles_down,

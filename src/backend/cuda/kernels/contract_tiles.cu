@@ -268,7 +268,7 @@ void run(const Queue& queue, const Plan& plan) {
   const Index parts = best_parts(tiles, steps, slots);
   if (std::max(tiles * parts, steps / parts) >= INT_MAX)
     throw InvalidArgument("the contraction is too large for one GPU launch");
-  sum_in_parts(queue, result_of(plan), parts, [&](const Sums& sums) {
+  sum_in_parts(queue, plan, parts, [&](const Sums& sums) {
     const Problem problem{.sums = sums,
                           .a = reading_of(plan, plan.rows, &Plan::Offsets::a),
                           .b = reading_of(plan, plan.columns, &Plan::Offsets::b),

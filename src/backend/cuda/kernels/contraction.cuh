@@ -20,17 +20,13 @@ struct Sums {
   unsigned parts;
 };
 
-inline Tensor result_of(const ContractionPlan& plan) {
-  return {plan.out, plan.dtype, {plan.batch.size * plan.rows.size * plan.columns.size}};
-}
-
-/// Calls `start(sums)` to launch the kernel, and then adds its parts into the contiguous result.
+/// Calls `start(sums)` to launch the kernel, and then adds its parts.
 template <typename Start>
-void sum_in_parts(const Queue& queue, const Tensor& result, Index parts, const Start& start) {
-  const Index size = result.size();
-  const Tensor partial = parts == 1 ? Tensor{} : queue.backend.allocate({parts, 1, size}, widened(result.dtype()));
+void sum_in_parts(const Queue& queue, const ContractionPlan& plan, Index parts, const Start& start) {
+  const Index size = plan.batch.size * plan.rows.size * plan.columns.size;
+  const Tensor partial = parts == 1 ? Tensor{} : queue.backend.allocate({parts, 1, size}, widened(plan.dtype));
   start(Sums{partial.data(), size, static_cast<unsigned>(parts)});
-  if (parts > 1) add_parts(queue, partial, Matrices(result.reshaped({1, 1, size})), {});
+  if (parts > 1) add_parts(queue, partial, Matrices(Tensor(plan.out, plan.dtype, {1, 1, size})), {});
 }
 
 /// Every `step`th of the `terms` of one entry, whose operands start at `origin`, summed in double precision.

@@ -76,6 +76,28 @@ __global__ void spread_parts(Matrices from, Divisor rows, Divisor columns, float
   }
 }
 
+/// Some parts that are read and written at once.
+template <typename R, int Count>
+struct alignas(Count * sizeof(R)) Parts {
+  R values[Count];
+};
+
+template <typename R, int Count>
+__global__ void add_offsets(const Parts<R, Count>* offsets, Parts<R, Count>* rows, Index count, Divisor length,
+                            Divisor batch, Index stride) {
+  for (Index i = thread_index(); i < count; i += thread_count()) {
+    Index member = i;
+    const Index column = length.split(member);
+    batch.split(member);
+    const Parts<R, Count> offset = offsets[member * stride + column];
+    Parts<R, Count> sum = rows[i];
+    for (int k = 0; k < Count; ++k) sum.values[k] += offset.values[k];
+    rows[i] = sum;
+  }
+}
+
+__device__ Ones device_ones;
+
 }  // namespace
 
 void copy_words(const Queue& queue, const CopyPlan& plan) {
@@ -111,6 +133,27 @@ void add(const Queue& queue, const Tensor& from, const Tensor& to, double factor
     launch(queue, add_multiple<R>, covering(queue, count), static_cast<const R*>(from.data()),
            static_cast<R*>(to.data()), count, factor);
   });
+}
+
+void add_to_rows(const Queue& queue, const Tensor& offsets, const Tensor& rows) {
+  const Index length = rows.extent(2) * rows.element_size();
+  const Index stride = offsets.stride(0) * rows.element_size();
+  const auto add_in = [&]<typename R, int Count>(Parts<R, Count> parts) {
+    constexpr Index bytes = sizeof parts;
+    launch(queue, add_offsets<R, Count>, covering(queue, rows.bytes() / bytes),
+           static_cast<const Parts<R, Count>*>(offsets.data()), static_cast<Parts<R, Count>*>(rows.data()),
+           rows.bytes() / bytes, Divisor(length / bytes), Divisor(rows.extent(1)), stride / bytes);
+  };
+  const auto address = [](const Tensor& tensor) { return reinterpret_cast<std::intptr_t>(tensor.data()); };
+  if (is_wide(rows.dtype())) return add_in(Parts<double, 1>{});
+  (address(offsets) | address(rows) | length | stride) % 16 == 0 ? add_in(Parts<float, 4>{})
+                                                                 : add_in(Parts<float, 1>{});
+}
+
+Ones* ones() {
+  void* address = nullptr;
+  check(cudaGetSymbolAddress(&address, device_ones), "find a constant");
+  return static_cast<Ones*>(address);
 }
 
 void shift_diagonal(const Queue& queue, const Tensor& gram, const Tensor& to, double shift, bool upper) {

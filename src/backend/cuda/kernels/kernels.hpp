@@ -58,7 +58,7 @@ void contract_small(const Queue& queue, const std::vector<SmallContraction>& con
 /// In float32, for a GPU that can split products. Returns false, having done nothing, if offsets do not fit 31 bits.
 bool try_contract_halves(const Queue& queue, const ContractionPlan& plan, Precision precision);
 
-/// Likewise, for at most four distinct stacks of matrices with sides up to the limit.
+/// Likewise, for at most three sums of four distinct stacks of matrices with sides up to the limit.
 void sandwiches(const Queue& queue, const std::vector<Sandwich>& sums, Precision precision);
 constexpr Index sandwich_limit = 64;
 
@@ -89,6 +89,10 @@ Tensor invert(const Queue& queue, const Tensor& matrices, const AddProduct& add_
 void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors);
 Tensor observe(const Queue& queue, const Tensor& model, const Tensor& data, const Observation& observation);
 void add(const Queue& queue, const Tensor& from, const Tensor& to, double factor);
+void add_to_rows(const Queue& queue, const Tensor& offsets, const Tensor& rows);
+
+/// On the current GPU.
+Ones* ones();
 
 /// Each complex64 entry z as the real block [re, im; -im, re], by which a row's (re, im) pairs are multiplied.
 Tensor real_form(const Queue& queue, const Matrices& matrices);
