@@ -126,7 +126,7 @@ def main() -> None:
             print(f"  modes {layer.in_shape} -> {layer.out_shape}, ranks {layer.ranks}, error {layer.error:.3f}")
 
     report("dense", dense, partial(back_propagate, data=data, epochs=arguments.epochs))
-    layers = nn.HTLinear((16, 16, 6, 6), (8, 8, 8, 8), 64), nn.HTLinear((8, 8, 8, 8), (8, 8, 8, 8), 64)
+    layers = nn.HTLinear((16, 16, 6, 6), (8, 8, 8, 8), 32), nn.HTLinear((8, 8, 8, 8), (8, 8, 8, 8), 32)
     report("HT", alexnet(*layers, data.classes), partial(back_propagate, data=data, epochs=arguments.epochs))
     converted = copy.deepcopy(dense)
     report("HT by from_linear", converted, convert)

@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="a text to predict, of which up to 8,192 tokens are used")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on the Hugging Face hub, or a folder")
-    parser.add_argument("--tol", type=float, nargs="+", default=[0.2, 0.35, 0.5])
+    parser.add_argument("--tol", type=float, nargs="+", default=[0.1, 0.2, 0.35])
     parser.add_argument("--format", choices=["tt", "ht"], default="tt")
     parser.add_argument("--layers", action="store_true", help="print each layer's size and error")
     arguments = parser.parse_args()

@@ -31,7 +31,7 @@ RECIPES = {
     "tt": Recipe(partial(nn.TTLinear, MODES, MODES, 6), 1e-2),
     "ht": Recipe(partial(nn.HTLinear, MODES, MODES, 15), 1e-2),
     "ht-small": Recipe(partial(nn.HTLinear, MODES, MODES, 8), 2e-2),
-    "ht-forward-only": Recipe(partial(nn.HTLinear, MODES, MODES, 8), 1e-2, 0.12, 0.08, 12000, forward_only=True),
+    "ht-forward-only": Recipe(partial(nn.HTLinear, MODES, MODES, 8), 1e-2, 0.12, 0.08, forward_only=True),
 }
 
 
@@ -45,7 +45,7 @@ def trained(recipe: Recipe, data: Batch, seed: int) -> torch.nn.Module:
     model = network(recipe)
     groups = [{"params": model.parameters(), "lr": recipe.rate, "weight_decay": recipe.decay}]
     if recipe.forward_only:
-        strategy = nn.EvolutionStrategy(model, losses, {"0": 200, "3": 1500}, seed=seed)
+        strategy = nn.EvolutionStrategy(model, losses, {"0": 200, "3": 1200}, seed=seed)
         train(groups, shuffled(data, 4096), recipe.steps, partial(strategy.estimate, keep=256))
     else:
         train(groups, shuffled(data, 128), recipe.steps, lambda x, labels: losses(model(x), labels).mean().backward())

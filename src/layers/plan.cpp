@@ -130,7 +130,7 @@ class Planner {
   Route fused() {
     const double rows = static_cast<double>(diagram_.members()) * static_cast<double>(diagram_.batch());
     const double traffic =
-        (3 * diagram_.volume(diagram_.inputs()) + diagram_.volume(diagram_.outputs())) * rates_.element;
+        (2 * diagram_.volume(diagram_.inputs()) + diagram_.volume(diagram_.outputs())) * rates_.element;
     Route best;
     for (std::size_t cut = 1; cut < count_; ++cut) {
       const Run left{0, cut};

@@ -123,6 +123,24 @@ def test_compress_replaces_what_it_safely_can(device, format):
     assert nn.compress(model, max_rank=2, only=lambda name: name == "noise")[1].layers[0].error > 0.9
 
 
+class Conv1D(torch.nn.Module):
+    """Laid out as GPT-2's linear layers are."""
+
+    __module__ = "transformers.pytorch_utils"
+
+    def __init__(self, weight):
+        super().__init__()
+        self.nx = len(weight)
+        self.weight, self.bias = torch.nn.Parameter(weight), torch.nn.Parameter(torch.randn(weight.shape[1]))
+
+
+def test_compress_reads_a_transposed_weight():
+    model = Conv1D(torch.randn(300, 2) @ torch.randn(2, 250))
+    small, report = nn.compress(model, tol=1e-5)
+    x = torch.randn(5, 300)
+    assert report.layers[0].shape == (250, 300) and distance(small(x), wide(x @ model.weight + model.bias)) < 2e-5
+
+
 def test_compress_names_the_layer_that_fails():
     model = tangled_model()
     model["noise"].weight.data[3, 3] = torch.nan

@@ -28,9 +28,10 @@ def _widened(tensor: Tensor) -> Tensor:
 
 
 def _unflattened(rows: Tensor, parameters: Parameters) -> dict[str, Tensor]:
+    """Contiguous, as the fastest products need aligned operands."""
     columns = rows.split([value.numel() for value in parameters.values()], -1)
     return {
-        name: column.reshape(rows.shape[:-1] + value.shape).to(value.dtype)
+        name: column.reshape(rows.shape[:-1] + value.shape).to(value.dtype).contiguous()
         for (name, value), column in zip(parameters.items(), columns, strict=True)
     }
 
