@@ -101,6 +101,14 @@ def step_time(layer: torch.nn.Module, x: torch.Tensor, dy: torch.Tensor) -> floa
     return measure(partial(step, layer, x, dy), 50)[0]
 
 
+def replay_time(layer: torch.nn.Module, x: torch.Tensor, dy: torch.Tensor) -> float:
+    """The same step from a CUDA graph, which leaves out Python and autograd."""
+    x, graph = x.detach().requires_grad_(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step(layer, x, dy)
+    return measure(graph.replay, 50)[0]
+
+
 def rows(layer: torch.nn.Module, batch: int, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
     x, dy = (torch.randn(batch, size, device=layer.bias.device) for size in (layer.in_features, layer.out_features))
     return x.to(dtype).requires_grad_(), dy.to(dtype)
@@ -127,6 +135,11 @@ def compare(layer: torch.nn.Module, batch: int, setting: str, peers: str, profil
         ours = step_time(layer, x, dy)
         memory = f"; workspace {extra_memory(partial(step, layer, x, dy)) / 2**20:.0f} MiB" if x.is_cuda else ""
         print(f"  {setting:<9}{'Tenfold':<29}{ours:9.3f} ms   {errors(layer)}; {layer.plan(batch)}{memory}")
+        if x.is_cuda and batch <= 256 and setting == "float32":
+            dense = torch.nn.Linear(layer.in_features, layer.out_features, device=device)
+            step(dense, x, dy)
+            times = replay_time(layer, x, dy), replay_time(dense, x, dy)
+            print(f"{'':<11}{'Tenfold in a CUDA graph':<29}{times[0]:9.3f} ms   nn.Linear in one: {times[1]:.3f} ms")
         if profiled:
             profile(partial(step, layer, x, dy))
         for name, make in others.items():

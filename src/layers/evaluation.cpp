@@ -93,11 +93,12 @@ void Evaluation::backward_in_turn(const Labelled& x, const Labelled& dy, const s
         contract(inputs[k], gradient, share);
         if (first > 0) call_->add(share.tensor, factors[k].tensor, 1);
       }
-      if (k == 0 && !dx) break;
-      const Labelled earlier = k == 0 ? piece(*dx, first) : gradient_in_place_of(inputs[k], inputs[k - 1], k - 1);
+      if (k == 0) break;
+      const Labelled earlier = gradient_in_place_of(inputs[k], inputs[k - 1], k - 1);
       contract(gradient, factor(k), earlier);
       gradient = earlier;
     }
+    if (dx) contract(gradient, factor(0), piece(*dx, first));
   }
 }
 

@@ -47,6 +47,28 @@ TEST_P(Layers, ContractionsInHalvesHoldInEveryLayout) {
   }
 }
 
+TEST_P(Layers, EachRowAndColumnHasItsOwnScale) {
+  const Index m = 1024;
+  const Index k = 512;
+  const Index n = 128;
+  const auto powers = [&](Index count, int sign) {
+    std::vector<double> factors(count);
+    for (Index i = 0; i < count; ++i) factors[i] = std::ldexp(1.0, sign * static_cast<int>(i % 7 * 15 - 45));
+    return call().write(factors);
+  };
+  const Tensor a = noise({m, k});
+  const Tensor b = noise({k, n});
+  const Tensor left = call().copy(a, dtype());
+  const Tensor right = call().copy(b, dtype());
+  const Tensor out = call()->allocate({m, n}, dtype());
+  call()->scale(left.reshaped({1, m, k}), powers(m, 1));
+  call()->scale(right.reshaped({k, n, 1}), powers(n, 1));
+  linalg::contract_pair(call(), {m, k, n}, {left, {0, 1}}, {right, {1, 2}}, {out, {0, 2}}, Precision::native);
+  call()->scale(out.reshaped({1, m, n}), powers(m, -1));
+  call()->scale(out.reshaped({m, n, 1}), powers(n, -1));
+  EXPECT_LT(error(out, "ik,kj->ij", {a, b}), tolerance(Precision::native));
+}
+
 TEST_P(Layers, SandwichesAreSumsOfTripleProducts) {
   if (std::isinf(call()->sandwich_seconds({64, 64, 64, 64}, dtype(), Precision::native)))
     GTEST_SKIP() << "not fused here";
@@ -64,6 +86,17 @@ TEST_P(Layers, SandwichesAreSumsOfTripleProducts) {
       EXPECT_LT(error(y, "asmk,ajkn,aspn->ajmp", {left, x, right}), tolerance(precision)) << count;
       EXPECT_LT(error(dx, "asmk,ajmp,aspn->ajkn", {left, dy, right}), tolerance(precision)) << count;
     }
+  }
+}
+
+/// The first layer's steps are fused, and the others' are not.
+TEST_P(Layers, TheBiasIsAddedToEveryRow) {
+  for (const auto& [in, out] : {std::pair<Index, Index>{60, 63}, {3, 4}, {3, 5}}) {
+    const nn::Layer layer{
+        nn::Format::tt, {noise({1, out, in, 2}), call().zeros({2, out, in, 1}, dtype())}, noise({out * out})};
+    const Tensor y = call()->allocate({201, out * out}, dtype());
+    nn::queue_forward(layer, noise({201, in * in}), y);
+    EXPECT_EQ(error(y, "bo->bo", {layer.bias.value_or(y).restrided(y.shape(), {0, 1})}), 0);
   }
 }
 

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import tenfold
@@ -157,6 +158,13 @@ def test_a_compressed_transformer_runs_on_its_fast_path(device):
     x = torch.randn(3, 7, 32, device=device)
     with torch.no_grad():
         assert isinstance(small.linear1, nn.TTLinear) and distance(small(x), wide(model(x))) < 1e-4
+
+
+def test_layers_saved_by_version_0_5_open():
+    saved = torch.load(Path(__file__).parent / "saved" / "layers-0.5.pt", weights_only=False)
+    dense = torch.nn.Sequential(torch.nn.Linear(5, 6), torch.nn.Linear(6, 7))
+    for model in saved["model"], nn.restore(dense, saved["state_dict"]):
+        torch.testing.assert_close(model(saved["x"]), saved["y"])
 
 
 RELOAD = """

@@ -216,6 +216,14 @@ def test_the_callers_stream_and_graphs(layer_type, device):
         torch.testing.assert_close(recorded, queued, rtol=0, atol=0)
 
 
+def test_derivatives_that_are_not_offered_are_refused(layer_type):
+    layer, x = layer_type((2, 2), (2, 2), 2), torch.randn(4)
+    with torch.no_grad(), torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        layer(torch.autograd.forward_ad.make_dual(x, x))
+    with pytest.raises(RuntimeError, match="functorch"):
+        torch.func.grad(lambda rows: layer(rows).sum())(x)
+
+
 def test_state_and_moves(layer_type, device):
     layer = layer_type((4, 5), (3, 3), 2, in_features=19)
     x = random_rows(layer, 3)

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from .._calls import integer, truncation_options
+from .._calls import integer
+from ._conversion import check_limits
 from ._layers import FactoredLinear, HTLinear, TTLinear
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -106,9 +107,7 @@ def compress(
         ('TTLinear', 'Linear', True)
     """
     caller = "nn.compress"
-    truncation_options(caller, tol, max_rank, seed)
-    if tol is None and max_rank is None:
-        raise ValueError(f"{caller}: give tol, max_rank or both")
+    check_limits(caller, tol, max_rank, seed)
     if format not in _FORMATS:
         raise ValueError(f"{caller}: format must be 'tt' or 'ht', got {format!r}")
     least = max(1, integer(caller, "min_parameters", min_parameters))

@@ -3,18 +3,17 @@ hierarchical Tucker tensor."""
 
 import copy
 import math
-import warnings
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
 from .. import _core, ht, tt
-from .._calls import ToleranceWarning, integer, integers, truncation_options, warn_unmet
-from .._network import Network
+from .._calls import integer, integers, warn_unmet
 from . import _operators
-from ._shapes import Modes, candidate_shapes
+from ._conversion import Modes, best_decomposition, candidate_shapes, check_limits
 
 Layer = TypeVar("Layer", bound="FactoredLinear")
 
@@ -24,16 +23,6 @@ def _balanced(cores: Sequence[Tensor], factor: float = 1) -> list[Tensor]:
     logs = [core.abs().double().square().mean().log() / 2 for core in cores]
     mean = (sum(logs) + math.log(factor)) / len(cores)
     return [core * (mean - log).nan_to_num(0, 0, 0).exp() for core, log in zip(cores, logs, strict=True)]  # 0 stays
-
-
-def _budget(caller: str, tol: float | None, dtype: torch.dtype, order: int) -> float | None:
-    """What is left of `tol` if the cores will be rounded to half precision, each by some 0.2 epsilons."""
-    if tol is None or dtype.itemsize >= 4:
-        return tol
-    rounding = torch.finfo(dtype).eps * math.sqrt(order / 2)
-    if not tol > rounding:
-        raise ValueError(f"{caller}: tol must be above {rounding:.2g} in {dtype}, got {tol}")
-    return math.sqrt(tol**2 - rounding**2)
 
 
 class FactoredLinear(torch.nn.Module):
@@ -110,10 +99,6 @@ class FactoredLinear(torch.nn.Module):
         raise NotImplementedError
 
     def _core_shapes(self) -> list[Modes]:
-        raise NotImplementedError
-
-    @staticmethod
-    def _decompose(pairs: Tensor, tol: float | None, max_rank: int | None, seed: int) -> Network:
         raise NotImplementedError
 
     @torch.no_grad()
@@ -204,9 +189,7 @@ class FactoredLinear(torch.nn.Module):
         wins. With no `tol`, or if none meets it, the one with the least error does.
         """
         caller = f"{cls.__name__}.from_linear"
-        truncation_options(caller, tol, max_rank, seed)
-        if tol is None and max_rank is None:
-            raise ValueError(f"{caller}: give tol, max_rank or both")
+        check_limits(caller, tol, max_rank, seed)
         if (in_shape is None) != (out_shape is None):
             raise ValueError(f"{caller}: give both in_shape and out_shape, or neither")
         weight = getattr(layer, "weight", None)
@@ -216,14 +199,10 @@ class FactoredLinear(torch.nn.Module):
             shapes = candidate_shapes(weight.shape[1], weight.shape[0])
         else:
             shapes = [cls._checked_shapes(in_shape, out_shape)]
-        budget = _budget(caller, tol, weight.dtype, max(len(columns) for columns, _ in shapes))
-        tried = [(cls._decompose_weight(weight.detach(), *pair, budget, max_rank, seed), pair) for pair in shapes]
-
-        least = min(network.error for network, _ in tried)
-        rounding = 20 * torch.finfo(tried[0][0].cores[0].dtype).eps
-        fitting = [each for each in tried if tol is not None and each[0].tol_met]
-        fitting = fitting or [each for each in tried if each[0].error <= 1.001 * least + rounding]
-        network, (columns, rows) = min(fitting, key=lambda each: sum(core.numel() for core in each[0].cores))
+            cls._checked_features("in", weight.shape[1], shapes[0][0])
+            cls._checked_features("out", weight.shape[0], shapes[0][1])
+        decompose = partial((ht if cls._tree else tt).decompose, max_rank=max_rank, seed=seed)
+        network, (columns, rows) = best_decomposition(caller, decompose, weight.detach(), shapes, tol)
         if not network.tol_met:
             warn_unmet(caller, tol, max_rank, network.error)
 
@@ -236,20 +215,6 @@ class FactoredLinear(torch.nn.Module):
                 difference = copy.deepcopy(result).float().weight - weight
                 result.error = float((difference.norm() / weight.float().norm()).nan_to_num())
         return result
-
-    @classmethod
-    def _decompose_weight(
-        cls, weight: Tensor, in_shape: Modes, out_shape: Modes, tol: float | None, max_rank: int | None, seed: int
-    ) -> Network:
-        rows = math.prod(out_shape) - cls._checked_features("out", weight.shape[0], out_shape)
-        columns = math.prod(in_shape) - cls._checked_features("in", weight.shape[1], in_shape)
-        digits = torch.nn.functional.pad(weight, (0, columns, 0, rows)).reshape(out_shape + in_shape)
-        order = len(in_shape)
-        paired = digits.permute([axis for mode in range(order) for axis in (mode, order + mode)])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ToleranceWarning)  # only the chosen shapes warn
-            extents = [math.prod(pair) for pair in zip(in_shape, out_shape, strict=True)]
-            return cls._decompose(paired.reshape(extents), tol, max_rank, seed)
 
     @classmethod
     def _like(cls: type[Layer], layer: Any, in_shape: Modes, out_shape: Modes, ranks: Sequence[int]) -> Layer:
@@ -281,10 +246,6 @@ class TTLinear(FactoredLinear):
     def _core_shapes(self) -> list[Modes]:
         return list(zip((1, *self.ranks), self.out_shape, self.in_shape, (*self.ranks, 1), strict=True))
 
-    @staticmethod
-    def _decompose(pairs: Tensor, tol: float | None, max_rank: int | None, seed: int) -> Network:
-        return tt.decompose(pairs, tol, max_rank, seed=seed)
-
 
 class HTLinear(FactoredLinear):
     """A `torch.nn.Linear` whose weight is a hierarchical Tucker tensor on a balanced tree.
@@ -313,7 +274,3 @@ class HTLinear(FactoredLinear):
                 shapes.append((waiting.pop(-2), waiting.pop(), rank))
             waiting.append(rank)
         return shapes
-
-    @staticmethod
-    def _decompose(pairs: Tensor, tol: float | None, max_rank: int | None, seed: int) -> Network:
-        return ht.decompose(pairs, tol, max_rank, seed=seed)

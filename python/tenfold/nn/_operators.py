@@ -26,7 +26,7 @@ _arrays = library_of(torch.empty(0))
 def linear(x: Tensor, cores: list[Tensor], bias: Tensor | None, features: int, tree: bool, half: bool) -> Tensor:
     if not _is_plain(x, *cores, x if bias is None else bias):
         return cast(Tensor, _linear(x, cores, bias, features, tree, half))
-    if torch.is_grad_enabled():
+    if torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:  # a tangent must not be lost
         return _tracked_forward(x, cores, bias, features, tree, half, compute=_forward)
     return _forward(x, cores, bias, features, tree, half)
 

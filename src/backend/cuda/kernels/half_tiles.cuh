@@ -54,8 +54,8 @@ struct HalfPair {
   __device__ HalfPair(float first, float second) {
     const __half2 high = __floats2half2_rn(first, second);
     const __half2 low = __floats2half2_rn(first - __low2float(high), second - __high2float(high));
-    memcpy(&words[0], &high, 4);
-    if constexpr (Planes == 2) memcpy(&words[1], &low, 4);
+    words[0] = reinterpret_cast<const unsigned&>(high);
+    if constexpr (Planes == 2) words[1] = reinterpret_cast<const unsigned&>(low);
   }
 
   unsigned words[Planes];
