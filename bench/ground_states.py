@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from measure import extra_memory, measure, profile
+from measure import extra_memory, measure, profile, tolerated
 from rounding import random_train
 from tenfold import physics
 
@@ -120,13 +120,11 @@ def row(name: str, milliseconds: float, energy: float, remark: str) -> None:
 
 def compare_peers(peers: dict[str, Callable[[], Callable[[], float]]], ours: float) -> None:
     for name, prepare in peers.items():
-        try:
+        with tolerated(name):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 milliseconds, energy = measure(prepare(), runs=2)
             row(name, milliseconds, energy, f"{milliseconds / ours:.1f}x our time")
-        except Exception as failure:  # a peer may be absent, or refuse a case
-            print(f"  {name:<16}failed: {str(failure).splitlines()[0][:70]}")
 
 
 def compare(case: Case, device: str, rivals: str, profiled: bool) -> None:

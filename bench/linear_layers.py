@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
-from measure import extra_memory, measure, profile
+from measure import extra_memory, measure, profile, tolerated
 from tenfold import nn
 
 SQUARE = (8, 8, 8, 8), (8, 8, 8, 8)
@@ -143,13 +143,11 @@ def compare(layer: torch.nn.Module, batch: int, setting: str, peers: str, profil
         if profiled:
             profile(partial(step, layer, x, dy))
         for name, make in others.items():
-            try:
+            with tolerated(name):
                 peer = make()
                 theirs = step_time(peer, x, dy)
                 remark = errors(peer) if isinstance(peer, ByHand) else ""
                 print(f"{'':<11}{name:<29}{theirs:9.3f} ms   {theirs / ours:.2f}x our time   {remark}")
-            except Exception as failure:  # a peer may be absent, or refuse a shape
-                print(f"{'':<11}{name:<29}failed: {str(failure).splitlines()[0][:70]}")
 
 
 def sweep_batches(layer: torch.nn.Module, settings: list[str]) -> None:

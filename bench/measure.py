@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tenfold
@@ -25,13 +26,20 @@ def row(name: str, milliseconds: float, error: float, remark: str) -> None:
     print(f"  {name:<28}{milliseconds:10.2f} ms   error {error:.4e}   {remark}", flush=True)
 
 
+@contextmanager
+def tolerated(peer: str) -> Iterator[None]:
+    """Reports a failure, as a peer may be absent or refuse a case."""
+    try:
+        yield
+    except Exception as failure:
+        print(f"  {peer:<28}failed: {str(failure).splitlines()[0][:70]}")
+
+
 def compare_peers(peers: dict[str, Callable[[], Any]], ours: float, error_of: Callable[[Any], float]) -> None:
     for name, run in peers.items():
-        try:
+        with tolerated(name):
             milliseconds, result = measure(run)
             row(name, milliseconds, error_of(result), f"{milliseconds / ours:.1f}x our time")
-        except Exception as failure:  # a peer may be absent, or refuse a shape
-            print(f"  {name:<28}failed: {str(failure).splitlines()[0][:70]}")
 
 
 def extra_memory(run: Callable[[], Any]) -> int:

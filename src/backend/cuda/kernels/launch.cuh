@@ -12,7 +12,7 @@ namespace tenfold::cuda::kernels {
 
 constexpr unsigned all_lanes = 0xffffffffU;
 
-/// The most shared memory that any kernel declares, beside what it is launched with.
+/// The most shared memory that a kernel declares if it is also launched with some.
 constexpr int static_shared_bytes = 4096;
 
 struct Grid {
