@@ -24,16 +24,17 @@ function(tenfold_layer name)
   target_link_libraries(tenfold PRIVATE $<BUILD_INTERFACE:tenfold_${name}>)
 endfunction()
 
-tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp)
+tenfold_layer(core SOURCES device.cpp factored.cpp monitor.cpp tensor.cpp workspace.cpp)
 tenfold_layer(backend USES core
   SOURCES backend.cpp call.cpp contraction_plan.cpp copy_plan.cpp cycle_plan.cpp registry.cpp tile_plan.cpp
           cpu/block_sums.cpp cpu/contraction.cpp cpu/cores.cpp cpu/cycles.cpp cpu/tiles.cpp
           cpu/elementwise.cpp cpu/fourier.cpp cpu/memory.cpp cpu/product.cpp cpu/sandwich.cpp cpu/sketch.cpp
           cpu/solvers.cpp cpu/sparse_operations.cpp cpu/sparse_sweeps.cpp cpu/threads.cpp)
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
-tenfold_layer(linalg USES backend
-  SOURCES budget.cpp contract.cpp contraction_order.cpp contraction_queue.cpp decompose.cpp dense_spectrum.cpp
-          dominant_basis.cpp einsum.cpp
+tenfold_layer(stream USES backend SOURCES box.cpp choice.cpp cut.cpp mapping.cpp shards.cpp store.cpp)
+tenfold_layer(linalg USES stream
+  SOURCES budget.cpp bulk.cpp contract.cpp contraction_order.cpp contraction_queue.cpp crew.cpp decompose.cpp
+          dense_spectrum.cpp dominant_basis.cpp einsum.cpp stored_source.cpp
           graded_eigh.cpp lanczos.cpp leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp polar.cpp
           qr.cpp scaling.cpp source.cpp spectrum.cpp subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp
           triangular_factor.cpp truncate.cpp unfold.cpp)
@@ -42,7 +43,8 @@ tenfold_layer(network USES linalg
 tenfold_layer(tt USES network SOURCES decompose.cpp matrix.cpp tensor_train.cpp)
 tenfold_layer(ht USES network SOURCES climb.cpp decompose.cpp frontier.cpp tree.cpp tucker.cpp)
 tenfold_layer(tubal USES linalg
-  SOURCES algebra.cpp complete.cpp compress.cpp factorize.cpp fit.cpp long_fourier.cpp slices.cpp truncation.cpp)
+  SOURCES algebra.cpp complete.cpp compress.cpp factorize.cpp fit.cpp long_fourier.cpp slices.cpp stored_slices.cpp
+          truncation.cpp)
 tenfold_layer(sparse USES backend
   SOURCES entries.cpp estimate.cpp fibre_index.cpp fit.cpp format_tns.cpp gradient_descent.cpp least_squares.cpp model.cpp
           parse_tns.cpp small_matrix.cpp tns_lines.cpp training.cpp)

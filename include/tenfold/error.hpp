@@ -27,10 +27,10 @@ class DeviceError : public Error {
 /// `Context::cancelled` asked the call to stop.
 class Cancelled : public Error {
  public:
-  Cancelled() : Error("the call was cancelled") {}
+  explicit Cancelled(const std::string& message = "the call was cancelled") : Error(message) {}
 };
 
-/// An allocation that the device could not satisfy.
+/// An allocation that the device, or `Context::memory_limit`, could not satisfy.
 class OutOfMemory : public Error {
  public:
   OutOfMemory(const std::string& device, std::int64_t bytes, const std::string& purpose = "")
@@ -38,10 +38,24 @@ class OutOfMemory : public Error {
               (purpose.empty() ? "" : " for " + purpose)),
         bytes_(bytes) {}
 
+  OutOfMemory(std::int64_t bytes, const std::string& message) : Error(message), bytes_(bytes) {}
+
   std::int64_t bytes() const { return bytes_; }
 
  private:
   std::int64_t bytes_;
+};
+
+/// A file that could not be read or written.
+class FileError : public Error {
+ public:
+  FileError(int code, const std::string& message) : Error(message), code_(code) {}
+
+  /// An `errno`.
+  int code() const { return code_; }
+
+ private:
+  int code_;
 };
 
 }  // namespace tenfold

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "tenfold/input.hpp"
 #include "tenfold/network.hpp"
 
 namespace tenfold::ht {
@@ -33,8 +34,8 @@ class HierarchicalTucker : public Network {
 };
 
 /// Truncates from the leaves to the root, on the given tree or a balanced one. Needs `tol`, `max_rank` or both.
-HierarchicalTucker decompose(const Tensor& x, const TruncationOptions& options, const Context& context = {});
-HierarchicalTucker decompose(const Tensor& x, const Tree& tree, const TruncationOptions& options,
+HierarchicalTucker decompose(const Input& x, const TruncationOptions& options, const Context& context = {});
+HierarchicalTucker decompose(const Input& x, const Tree& tree, const TruncationOptions& options,
                              const Context& context = {});
 
 }  // namespace tenfold::ht

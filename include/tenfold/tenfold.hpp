@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tenfold/accuracy.hpp"
+#include "tenfold/communicator.hpp"
 #include "tenfold/context.hpp"
 #include "tenfold/contract.hpp"
 #include "tenfold/device.hpp"
@@ -9,6 +10,7 @@
 #include "tenfold/error.hpp"
 #include "tenfold/hamiltonian.hpp"
 #include "tenfold/ht.hpp"
+#include "tenfold/input.hpp"
 #include "tenfold/layers.hpp"
 #include "tenfold/measure.hpp"
 #include "tenfold/network.hpp"

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "tenfold/input.hpp"
 #include "tenfold/network.hpp"
 
 namespace tenfold::tt {
@@ -17,7 +18,7 @@ class TensorTrain : public Network {
 };
 
 /// TT-SVD from left to right. Needs `tol`, `max_rank` or both.
-TensorTrain decompose(const Tensor& x, const TruncationOptions& options, const Context& context = {});
+TensorTrain decompose(const Input& x, const TruncationOptions& options, const Context& context = {});
 
 /// The mixed canonical form: cores before `center` have orthonormal columns, and those after it orthonormal rows.
 TensorTrain orthogonalize(const TensorTrain& train, Index center, const Context& context = {});

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "tenfold/input.hpp"
 #include "tenfold/tubal.hpp"
 
 namespace tenfold::tubal {
@@ -39,7 +40,7 @@ class Compressed {
 };
 
 /// Under `tol`, every frequency keeps its singular values above one threshold. Needs `tol`, `max_rank` or both.
-Compressed compress(const Tensor& a, const TruncationOptions& options, const Context& context = {});
+Compressed compress(const Input& a, const TruncationOptions& options, const Context& context = {});
 
 Tensor full(const Compressed& x, const Context& context = {});
 

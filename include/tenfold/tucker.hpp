@@ -5,6 +5,7 @@
 
 #include "tenfold/context.hpp"
 #include "tenfold/factored.hpp"
+#include "tenfold/input.hpp"
 
 namespace tenfold::tucker {
 
@@ -19,7 +20,8 @@ class Tucker : public Factored {
 };
 
 /// The sequentially truncated HOSVD (Vannieuwenhoven, Vandebril and Meerbergen 2012), from the first mode to the last.
-Tucker decompose(const Tensor& x, const TruncationOptions& options, const Context& context = {});
+/// A mode that is cut among shards waits for the others.
+Tucker decompose(const Input& x, const TruncationOptions& options, const Context& context = {});
 
 /// As for a `Network`.
 Tensor full(const Tucker& x, const Context& context = {});

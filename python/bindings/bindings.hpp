@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -46,6 +47,7 @@ void bind_formats(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_physics(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_streaming(nb::module_& module, nb::class_<Context>& context);
 void bind_tubal(nb::module_& module);
 
 }  // namespace tenfold::python

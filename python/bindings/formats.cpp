@@ -80,10 +80,10 @@ void bind_trees(nb::module_& module) {
   nb::class_<ht::HierarchicalTucker, Network>(module, "HierarchicalTucker")
       .def(nb::init<const Tree&, std::vector<Tensor>, Accuracy>());
   module.def("balanced_tree", Tree::balanced);
-  module.def("ht_decompose", nb::overload_cast<const Tensor&, const TruncationOptions&, const Context&>(ht::decompose),
+  module.def("ht_decompose", nb::overload_cast<const Input&, const TruncationOptions&, const Context&>(ht::decompose),
              ReleaseGil());
   module.def("ht_decompose",
-             nb::overload_cast<const Tensor&, const Tree&, const TruncationOptions&, const Context&>(ht::decompose),
+             nb::overload_cast<const Input&, const Tree&, const TruncationOptions&, const Context&>(ht::decompose),
              ReleaseGil());
   module.def("node_modes", node_modes<Network>);
   module.def("node_modes", node_modes<Tree>);

@@ -19,6 +19,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     PyErr_SetString(PyExc_ValueError, error.what());
   } catch (const OutOfMemory& error) {
     PyErr_SetString(PyExc_MemoryError, error.what());
+  } catch (const FileError& error) {
+    PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code(), error.what()).ptr());
   }
 }
 
@@ -35,17 +37,18 @@ void bind_core(nb::module_& module) {
       .def("__init__", [](RawTensor* self, const InputArray& array) { new (self) RawTensor(to_raw_tensor(array)); })
       .def("export", [](const RawTensor& self, const InputArray& like) { return to_array_of(self, like.dtype()); });
 
-  nb::class_<Context>(module, "Context")
-      .def(
-          "__init__",
-          [](Context* self, const std::optional<std::string>& device, std::uintptr_t stream,
-             std::optional<std::function<void(double)>> progress) {
-            new (self) Context{.device = device ? std::optional(Device::parse(*device)) : std::nullopt,
-                               .stream = reinterpret_cast<void*>(stream),  // NOLINT(performance-no-int-to-ptr)
-                               .progress = std::move(progress).value_or(nullptr),
-                               .cancelled = check_signals};
-          },
-          nb::arg("device").none(), nb::arg("stream"), nb::arg("progress").none());
+  nb::class_<Context> context_class(module, "Context");
+  bind_streaming(module, context_class);
+  context_class.def(
+      "__init__",
+      [](Context* self, const std::optional<std::string>& device, std::uintptr_t stream,
+         std::optional<std::function<void(double)>> progress) {
+        new (self) Context{.device = device ? std::optional(Device::parse(*device)) : std::nullopt,
+                           .stream = reinterpret_cast<void*>(stream),  // NOLINT(performance-no-int-to-ptr)
+                           .progress = std::move(progress).value_or(nullptr),
+                           .cancelled = check_signals};
+      },
+      nb::arg("device").none(), nb::arg("stream"), nb::arg("progress").none());
 
   nb::class_<TruncationOptions>(module, "TruncationOptions")
       .def(nb::init<std::optional<double>, std::optional<Index>, std::uint64_t>(), nb::arg("tol").none(),

@@ -8,10 +8,12 @@ from ._calls import ToleranceWarning, devices, release_workspace
 from ._contract import contract, fold, unfold
 from ._files import load, save
 from ._permute import permute, permute_inplace
+from ._streaming import Usage
 from ._svd import svd
 
 __all__ = [
     "ToleranceWarning",
+    "Usage",
     "contract",
     "devices",
     "fold",

@@ -39,6 +39,10 @@ def promoted(dtypes: Iterable[object]) -> str:
     return np.result_type(*map(_working_dtype, dtypes)).name
 
 
+def _is_aligned(array: Array) -> bool:
+    return bool(array.flags.aligned) and all(stride % array.itemsize == 0 for stride in array.strides)
+
+
 class Library:
     """NumPy, which also takes whatever `numpy.asarray` does. The other array libraries override what differs."""
 
@@ -47,10 +51,13 @@ class Library:
         array = self.plain(array)
         return self.describable(array.astype(_working_dtype(array.dtype), copy=False))
 
+    def is_prepared(self, array: Array) -> bool:
+        """Whether `prepare` would copy nothing."""
+        return isinstance(array, np.ndarray) and array.dtype == _working_dtype(array.dtype) and _is_aligned(array)
+
     def describable(self, array: Array) -> Array:
         """The array, or a copy if its elements are not aligned."""
-        aligned = array.flags.aligned and all(stride % array.itemsize == 0 for stride in array.strides)
-        return array if aligned else array.copy()
+        return array if _is_aligned(array) else array.copy()
 
     def cast(self, array: Array, dtype: str) -> Array:
         return array.astype(dtype, copy=False)
@@ -121,12 +128,21 @@ class Library:
     def to_numpy(self, array: Array) -> Array:
         return np.asarray(array)
 
+    def copy_to_numpy(self, array: Array, to: Array) -> None:
+        np.copyto(to, self.plain(array), casting="unsafe")
+
 
 class _Typed(Library):
     """A library all of whose dtypes DLPack can describe."""
 
     def plain(self, array: Array) -> Array:
         return array
+
+    def is_prepared(self, array: Array) -> bool:
+        return dtype_name(array.dtype) == _working_dtype(array.dtype)
+
+    def copy_to_numpy(self, array: Array, to: Array) -> None:
+        to[...] = self.to_numpy(self.prepare(array))
 
     def describable(self, array: Array) -> Array:
         return array
@@ -159,6 +175,9 @@ class _Torch(StreamOrdered):
         if array.requires_grad or array.is_conj() or array.is_neg():
             return array.detach().resolve_conj().resolve_neg()
         return array
+
+    def is_prepared(self, array: Array) -> bool:
+        return super().is_prepared(array) and not (array.is_conj() or array.is_neg())
 
     def prepare(self, array: Array) -> Array:
         return self.cast(self.plain(array), _working_dtype(array.dtype))
@@ -237,18 +256,18 @@ class _Jax(_Typed):
 
 
 _LIBRARIES = (("torch", "Tensor", _Torch()), ("cupy", "ndarray", _CuPy()), ("jax", "Array", _Jax()))
-_NUMPY = Library()
+NUMPY = Library()
 
 
 def library_of(array: Array) -> Library:
     for module, array_type, library in _LIBRARIES:
         if isinstance(array, getattr(sys.modules.get(module), array_type, ())):
             return library
-    return _NUMPY
+    return NUMPY
 
 
 def common_library(caller: str, noun: str, arrays: Sequence[Array]) -> Library:
     libraries = set(map(library_of, arrays))
     if len(libraries) > 1:
         raise TypeError(f"{caller}: the {noun} must all be arrays of one library")
-    return libraries.pop() if libraries else _NUMPY
+    return libraries.pop() if libraries else NUMPY

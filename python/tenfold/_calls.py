@@ -64,23 +64,53 @@ def warn_unmet(caller: str, tol: float | None, max_rank: int | None, error: floa
     warnings.warn(message, ToleranceWarning, stacklevel=2 + depth)
 
 
+def explained(error: BaseException) -> str:
+    """An error as a user should read it."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
 def plain_context(
-    device: object, stream: int | None, progress: Callable[[float], object] | None = None
+    device: object,
+    stream: int | None,
+    progress: Callable[[float], object] | None = None,
+    memory_limit: int | None = None,
 ) -> _core.Context:
     """`stream` is the input's, so None means host input. For GPU input, "cuda" means the input's own GPU."""
     name = None if device is None or (str(device) == "cuda" and stream is not None) else str(device)
-    return _core.Context(name, stream or 0, progress)
+    where = _core.Context(name, stream or 0, progress)
+    if memory_limit is not None:
+        where.memory_limit = byte_count(memory_limit)
+    return where
+
+
+def byte_count(memory_limit: object) -> int:
+    if not isinstance(memory_limit, numbers.Real) or isinstance(memory_limit, bool):
+        raise TypeError(f"memory_limit must be a number of bytes, got {memory_limit!r}")
+    if not float(memory_limit) >= 1:
+        raise ValueError(f"memory_limit must be a positive number of bytes, got {memory_limit}")
+    return int(min(float(memory_limit), 2.0**59))
 
 
 @contextmanager
-def context(device: object, stream: int | None, progress: Progress = None) -> Iterator[_core.Context]:
-    """The same, for a call that may show a progress bar."""
+def reporter(progress: Progress) -> Iterator[Callable[[float], object] | None]:
+    """What to tell the share done, if anything."""
     if progress is True:
         from tqdm import tqdm
 
         with tqdm(total=1.0, delay=0.5, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}") as bar:
-            yield plain_context(device, stream, lambda share: bar.update(share - bar.n))
+            yield lambda share: bar.update(share - bar.n)
     elif not progress or callable(progress):
-        yield plain_context(device, stream, progress or None)
+        yield progress or None
     else:
         raise TypeError(f"progress must be True, False or a function, got {progress!r}")
+
+
+@contextmanager
+def context(
+    device: object, stream: int | None, progress: Progress = None, memory_limit: int | None = None
+) -> Iterator[_core.Context]:
+    """`plain_context`, for a call that may show a progress bar."""
+    with reporter(progress) as report:
+        yield plain_context(device, stream, report, memory_limit)

@@ -1,24 +1,20 @@
-"""What each command does. Each returns its report."""
+"""What the commands share, and those that need no file of their own. Each returns its report."""
 
 import math
 import sys
-import tempfile
 import time
-import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from . import _video, ht, physics, sparse, tt, tubal, tucker
-from ._arrays import library_of
-from ._calls import ToleranceWarning, devices, warn_unmet
+from . import _video, ht, physics, sparse, tubal
+from ._calls import devices
 from ._disk import Archive, read_array, replacing, split_source
-from ._files import Model, Result, checking, format_of, holds_video, load, opened, result_of, write
+from ._files import Result, checking, format_of, holds_video, opened, result_of
 from ._permute import permute_inplace
 from ._plot import new_figure, plot_convergence, plot_history, plot_ranks
 
@@ -44,12 +40,12 @@ def opened_plot(arguments: Namespace, overwrite: bool) -> AbstractContextManager
     return replacing(arguments.plot, overwrite=overwrite)
 
 
-def _read_input(arguments: Namespace, *, mapped: bool = True) -> Any:
+def read_input(arguments: Namespace, *, lazy: bool = False, memory_limit: int | None = None) -> Any:
     source, key = split_source(arguments.input)
     if key and arguments.key:
         raise ValueError(f"the array is named twice, as '{key}' and by --key")
     refuse_same_file(source, arguments.output)
-    return read_array(source, key or arguments.key, mapped=mapped)
+    return read_array(source, key or arguments.key, lazy=lazy, memory_limit=memory_limit)
 
 
 def _describe_fit(result: tubal.Completion) -> Report:
@@ -65,7 +61,7 @@ def _describe_fit(result: tubal.Completion) -> Report:
     }
 
 
-def _describe_clip(clip: _video.Clip, path: Path) -> Report:
+def describe_clip(clip: _video.Clip, path: Path) -> Report:
     size = path.stat().st_size
     return {
         "format": "tubal-video",
@@ -126,111 +122,26 @@ def describe(result: Result, path: Path) -> Report:
     }
 
 
-def _decompose(array: Any, device: str, arguments: Namespace) -> Model:
-    methods: dict[str, Callable[..., Model]] = {
-        "tt": tt.decompose,
-        "ht": partial(ht.decompose, tree=arguments.tree),
-        "tucker": tucker.decompose,
-    }
-    limits = arguments.tol, arguments.max_rank
-    options = {"device": device, "seed": arguments.seed, "progress": sys.stderr.isatty()}
-    if arguments.format != "auto":
-        return (methods | {"tubal": tubal.compress})[arguments.format or "tt"](array, *limits, **options)
-
-    array = np.asarray(library_of(array).prepare(array), order="C")  # once, for all the formats
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ToleranceWarning)
-        results = (method(array, *limits, **options) for method in methods.values())
-        best = min(results, key=lambda result: (0, -result.compression) if result.tol_met else (1, result.error))
-    if not best.tol_met:
-        warn_unmet("compress", *limits, best.error)
-    return best
-
-
-def _compress(array: Any, target: Path, arguments: Namespace) -> Report:
-    device = chosen_device(arguments.device)
-    with replacing(target, overwrite=arguments.force) as file:
-        start = time.perf_counter()
-        result = _decompose(array, device, arguments)
-        seconds = time.perf_counter() - start
-        write(file, result)
-    return describe(result, target) | {"input_bytes": array.nbytes, "device": device, "seconds": seconds}
-
-
-def _compress_video(arguments: Namespace) -> Report:
-    if arguments.format not in (None, "tubal"):
-        raise ValueError("a video needs --format tubal")
-    refuse_same_file(arguments.input, arguments.output)
-    device = chosen_device(arguments.device)
-    options = {
-        "max_rank": arguments.max_rank,
-        "device": device,
-        "seed": arguments.seed,
-        "progress": sys.stderr.isatty(),
-    }
-    start = time.perf_counter()
-    with replacing(arguments.output, overwrite=arguments.force) as file:
-        _video.compress(arguments.input, file, arguments.tol, partial(tubal.compress, **options))
-    with opened(arguments.output) as archive:
-        report = _describe_clip(_video.Clip.read(archive), arguments.output)
-    sizes = {"input_bytes": arguments.input.stat().st_size}
-    return report | sizes | {"device": device, "seconds": time.perf_counter() - start}
-
-
-def compress(arguments: Namespace) -> Report:
-    if arguments.tol is None and arguments.max_rank is None:
-        raise ValueError("give --tol, --max-rank or both")
-    if arguments.format == "auto" and arguments.tol is None:
-        raise ValueError("--format auto keeps the smallest result that meets --tol, so give --tol")
-    if arguments.tree is not None and arguments.format not in ("ht", "auto"):
-        raise ValueError("--tree is for --format ht")
-    if _video.is_video(arguments.input):
-        return _compress_video(arguments)
-    return _compress(_read_input(arguments), arguments.output, arguments)
+def refuse_video(path: Path) -> None:
+    if _video.is_video(path):
+        raise ValueError(f"{path} names a video, but the result is an array")
 
 
 def _array_writer(path: Path) -> Callable[[BinaryIO, Any], None]:
-    if _video.is_video(path):
-        raise ValueError(f"{path} names a video, but the result is an array")
+    refuse_video(path)
     return np.savez if path.suffix == ".npz" else np.save
 
 
-def _contents(archive: Archive) -> Result | _video.Clip:
+def contents_of(archive: Archive) -> Result | _video.Clip:
     if holds_video(archive):
         return _video.Clip.read(archive)
     with checking(archive.path):
         return result_of(archive)
 
 
-def decompress(arguments: Namespace) -> Report:
-    refuse_same_file(arguments.input, arguments.output)
-    device = chosen_device(arguments.device)
-    with opened(arguments.input) as archive, replacing(arguments.output, overwrite=arguments.force) as file:
-        result = _contents(archive)
-        if isinstance(result, sparse.Model):
-            raise ValueError(f"{arguments.input} is a sparse model; `tenfold predict` gives its entries")
-        if isinstance(result, physics.UniformTree):
-            raise ValueError(f"{arguments.input} is a uniform tree, which stands for no array")
-        if isinstance(result, physics.GroundState):
-            result = result.state
-        start = time.perf_counter()
-        if isinstance(result, _video.Clip):
-            if arguments.slice is not ...:
-                raise ValueError("--slice is for arrays; a video is rebuilt whole")
-            _video.decompress(result, file, arguments.output.suffix.lower(), device)
-            shape, dtype, seconds = result.shape, "uint8", time.perf_counter() - start
-        else:
-            save = _array_writer(arguments.output)
-            dense = result.slice(arguments.slice, device=device, progress=sys.stderr.isatty())
-            shape, dtype, seconds = dense.shape, str(dense.dtype), time.perf_counter() - start
-            save(file, dense)
-    size = arguments.output.stat().st_size
-    return {"shape": shape, "dtype": dtype, "file_bytes": size, "device": device, "seconds": seconds}
-
-
 def info(arguments: Namespace) -> Report:
     with opened(arguments.input) as archive:
-        result = _contents(archive)
+        result = contents_of(archive)
         if arguments.plot:
             refuse_same_file(arguments.input, arguments.plot)
             drawn = result.group(0) if isinstance(result, _video.Clip) else result
@@ -242,15 +153,13 @@ def info(arguments: Namespace) -> Report:
                 else:
                     plot_ranks(drawn.model if isinstance(drawn, tubal.Completion) else drawn, file, arguments.plot)
     return (
-        _describe_clip(result, arguments.input)
-        if isinstance(result, _video.Clip)
-        else describe(result, arguments.input)
+        describe_clip(result, arguments.input) if isinstance(result, _video.Clip) else describe(result, arguments.input)
     )
 
 
 def complete(arguments: Namespace) -> Report:
     save = _array_writer(arguments.output)
-    array = _read_input(arguments)
+    array = read_input(arguments)
     device = chosen_device(arguments.device)
     with replacing(arguments.output, overwrite=arguments.force) as file:
         start = time.perf_counter()
@@ -266,7 +175,7 @@ def complete(arguments: Namespace) -> Report:
 def permute(arguments: Namespace) -> Report:
     save = _array_writer(arguments.output)
     with replacing(arguments.output, overwrite=arguments.force) as file:
-        array = _read_input(arguments, mapped=False)
+        array = read_input(arguments)
         start = time.perf_counter()
         array = permute_inplace(array, arguments.axes, device=arguments.device)
         seconds = time.perf_counter() - start
@@ -278,23 +187,4 @@ def permute(arguments: Namespace) -> Report:
         "file_bytes": size,
         "device": arguments.device,
         "seconds": seconds,
-    }
-
-
-def demo(arguments: Namespace) -> Report:
-    """Compresses a damped spherical wave to a temporary file, reads it back, and measures the true error."""
-    axis = np.linspace(-1, 1, 256, dtype=np.float32)
-    x, y, z = np.meshgrid(axis, axis + 0.3, axis - 0.2, indexing="ij", sparse=True)
-    radius = np.sqrt(x * x + y * y + z * z)
-    wave = np.cos(20 * radius) / (1 + 4 * radius)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "wave.npz")
-        report = _compress(wave, path, arguments)
-        difference = load(path).full(device=report["device"]) - wave
-    lost, whole = (np.square(array).sum(dtype=np.float64) for array in (difference, wave))
-    return {
-        "input": "a damped spherical wave",
-        "tol": arguments.tol,
-        **report,
-        "measured_error": float(np.sqrt(lost / whole)),
     }

@@ -3,14 +3,15 @@
 import os
 import secrets
 import shutil
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO, TypeAlias
+from typing import IO, Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -75,6 +76,20 @@ class ArchiveWriter(zipfile.ZipFile):
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
+def write_pieces(file: BinaryIO, shape: Sequence[int], dtype: Any, pieces: Iterable[Any], *, zipped: bool) -> None:
+    """Writes what `numpy.save` or `numpy.savez` would, of an array that arrives in row-major order."""
+    with ExitStack() as stack:
+        target: IO[bytes] = file
+        if zipped:
+            target = stack.enter_context(
+                stack.enter_context(ArchiveWriter(file)).open("arr_0.npy", "w", force_zip64=True)
+            )
+        header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": tuple(shape)}
+        np.lib.format.write_array_header_1_0(target, header)
+        for piece in pieces:
+            target.write(np.ravel(piece).view(np.uint8).data)
+
+
 def split_source(source: Path) -> tuple[Path, str | None]:
     """The file and the array's name in ``file.h5:dataset``. A file whose own name has a colon is taken as it is."""
     text = str(source)
@@ -93,7 +108,7 @@ def _chosen(path: PathLike, names: list[str], key: str | None) -> str:
     return key
 
 
-def _read_dataset(path: Path, key: str | None) -> Any:
+def _read_dataset(path: Path, key: str | None, lazy: bool) -> Any:
     try:
         import h5py
     except ImportError as error:
@@ -101,28 +116,31 @@ def _read_dataset(path: Path, key: str | None) -> Any:
 
     path.open("rb").close()  # for the system's own message, if the file cannot be opened
     try:
-        with h5py.File(path, "r") as file:
-            if key is None or not isinstance(file.get(key), h5py.Dataset):
-                names: list[str] = []
-                file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
-                key = _chosen(path, names, key)
-            return np.asarray(file[key][()])
+        file = h5py.File(path, "r")  # which stays open as long as a dataset of it does
+        if key is None or not isinstance(file.get(key), h5py.Dataset):
+            names: list[str] = []
+            file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
+            key = _chosen(path, names, key)
+        return file[key] if lazy and file[key].shape else np.asarray(file[key][()])
     except OSError as error:
         raise ValueError(f"{path} cannot be read as HDF5 ({error})") from error
 
 
-def read_array(path: Path, key: str | None = None, *, mapped: bool = True) -> Any:
-    """The array of a .npy file, memory-mapped by default, or the one that `key` names in a .npz or HDF5 file."""
+def read_array(path: Path, key: str | None = None, *, lazy: bool = True, memory_limit: int | None = None) -> Any:
+    """The array of a .npy file, or the one that `key` names in a .npz or HDF5 file. If `lazy`, only a .npz is read."""
     if path.suffix.lower() in _HDF5_SUFFIXES:
-        return _read_dataset(path, key)
+        return _read_dataset(path, key, lazy)
     with _decoding(path):
-        contents = np.load(path, mmap_mode="r" if mapped else None)
+        contents = np.load(path, mmap_mode="r" if lazy else None)
     if isinstance(contents, np.ndarray):
         if key is not None:
             raise ValueError(f"{path} is a .npy file, which has no named arrays")
         return contents
     with contents:
         key = _chosen(path, contents.files, key)
+        sizes = {member.filename.removesuffix(".npy"): member.file_size for member in contents.zip.infolist()}
+        if memory_limit is not None and sizes[key] > memory_limit / 4:
+            raise ValueError(f"{path} is a .npz file, which cannot be streamed within the limit; save it as .npy")
         with _decoding(path):
             return contents[key]
 
@@ -135,6 +153,15 @@ def check_replaceable(path: PathLike, overwrite: bool) -> Path:
     if target.exists() and not overwrite:
         raise FileExistsError(f"{path} exists; pass --force to replace it")
     return target
+
+
+def check_writable(path: PathLike, overwrite: bool) -> None:
+    """Says before long work what `replacing` would say after it."""
+    folder = check_replaceable(path, overwrite).parent
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
 
 
 @contextmanager

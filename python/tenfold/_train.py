@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from typing import Any
 
 from . import _core
 from ._arrays import Array
@@ -36,16 +37,24 @@ def decompose(
     device: str | None = None,
     seed: int = 0,
     progress: Progress = None,
+    memory_limit: int | None = None,
+    comm: Any = None,
+    shard_mode: int | None = -1,
 ) -> TensorTrain:
     """Decomposes a dense array into a tensor train, from left to right. At least one limit is needed.
 
     Args:
-        x: An array of any order. It is not modified.
+        x: An array of any order, which may be a memory map or an HDF5 dataset. It is not modified.
         tol: The largest relative Frobenius error of the whole result.
         max_rank: The largest rank. If it prevents `tol`, ``tol_met`` is false and a `ToleranceWarning` is given.
         device: Where to compute; by default, where `x` lives. The cores return to the device of `x`.
         seed: The same seed, input and device give the same result.
         progress: True for a bar on long work, or a function that receives the share done.
+        memory_limit: The bytes that may be allocated beside the result. By default, what is free. An input that does
+            not fit is streamed.
+        comm: An mpi4py communicator or a `torch.distributed` group. Each of its processes makes this call with its own
+            slab as `x`, and gets the result for the whole tensor.
+        shard_mode: The mode along which the slabs join. With None, every `x` is the whole tensor.
 
     Example:
         >>> import numpy as np
@@ -53,4 +62,15 @@ def decompose(
         >>> decompose(np.sin(0.1 * (i + j + k)), tol=1e-9).ranks
         (2, 2)
     """
-    return decompose_as(TensorTrain, "tt.decompose", _core.tt_decompose, x, (tol, max_rank, seed), device, progress)
+    return decompose_as(
+        TensorTrain,
+        "tt.decompose",
+        _core.tt_decompose,
+        x,
+        (tol, max_rank, seed),
+        device,
+        progress,
+        memory_limit,
+        comm,
+        shard_mode,
+    )

@@ -79,10 +79,12 @@ class TTMatrix(Network):
         """The numbers of rows and columns."""
         return math.prod(self.row_shape), math.prod(self.col_shape)
 
-    def slice(self, key: Any, *, device: str | None = None, progress: Progress = None) -> Array:
-        """Part of the dense matrix. Unlike a tensor's slice, it rebuilds the whole; `entries` does not."""
-        with self._context(device, progress) as where:
-            return self._library.receive(self._matrix.full(where))[key]
+    def _dense(self, key: Any, where: _core.Context) -> Array:
+        """Unlike a tensor's slice, a matrix's rebuilds the whole; `entries` does not."""
+        return self._library.receive(self._matrix.full(where))[key]
+
+    def _piece_bytes(self, memory_limit: int | None) -> float:
+        return math.inf
 
     def transpose(self) -> "TTMatrix":
         with self._context() as where:
@@ -146,4 +148,5 @@ def decompose_matrix(
     def run(matrix: _core.Tensor, options: _core.TruncationOptions, where: _core.Context) -> _core.Matrix:
         return _core.tt_decompose_matrix(matrix, rows, columns, options, where)
 
+    w = library_of(w).prepare(w)
     return decompose_as(TTMatrix, "tt.decompose_matrix", run, w, (tol, max_rank, seed), device, progress)

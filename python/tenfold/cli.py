@@ -3,6 +3,7 @@
 import argparse
 import ast
 import json
+import re
 import signal
 import sys
 import warnings
@@ -10,7 +11,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import _commands, _physics_commands, _sparse_commands
+from . import _commands, _compress_commands, _physics_commands, _sparse_commands
+from ._calls import explained
 from ._commands import Report
 
 
@@ -45,6 +47,14 @@ def _tree(text: str) -> Any:
         return ast.literal_eval(text.strip())
     except (ValueError, SyntaxError, TypeError):
         raise argparse.ArgumentTypeError(f"'{text}' is not a tree such as ((0,2),(1,3))") from None
+
+
+def _bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d+\.?\d*(?:e\d{1,2})?) ?(?:([kmgt])(i?b?)|b)?", text.strip().lower())
+    if found is None:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 2GiB or 500MB")
+    unit: int = (1000 if found[3] == "b" else 1024) ** " kmgt".index(found[2] or " ")
+    return int(float(found[1]) * unit)
 
 
 def _add_sparse_options(fit: argparse.ArgumentParser, predict: argparse.ArgumentParser) -> None:
@@ -100,7 +110,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Callable[[argparse.Namespace], Report], summary: str, **files: str) -> argparse.ArgumentParser:
+    def command(
+        run: Callable[[argparse.Namespace], Report | None], summary: str, **files: str
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(run.__name__, help=summary, description=summary)
         sub.set_defaults(run=run)
         for name, meaning in files.items():
@@ -110,13 +122,13 @@ def _parser() -> argparse.ArgumentParser:
     array = "a .npy or .npz file, or FILE.h5:DATASET"
     saved = "a .npz file written by compress"
     compress = command(
-        _commands.compress,
+        _compress_commands.compress,
         "compress an array",
         input=f"{array}; or a video",
         output="the .npz to write",
     )
     decompress = command(
-        _commands.decompress, "rebuild an array, or a slice", input=saved, output="the .npy or video to write"
+        _compress_commands.decompress, "rebuild an array, or a slice", input=saved, output="the .npy or video to write"
     )
     info = command(_commands.info, "describe a compressed file", input=saved)
     complete = command(_commands.complete, "fill in the entries that are NaN", input=array, output="the .npy to write")
@@ -130,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
         input=entries,
     )
     dmrg = command(_physics_commands.dmrg, "find the ground state of a spin model")
-    demo = command(_commands.demo, "compress a built-in example and check its error")
+    demo = command(_compress_commands.demo, "compress a built-in example and check its error")
 
     compress.add_argument("--tol", type=float, help="the largest relative Frobenius error, such as 1e-3")
     compress.add_argument("--max-rank", type=int, help="the largest rank; it wins over --tol")
@@ -140,6 +152,9 @@ def _parser() -> argparse.ArgumentParser:
         help="tt by default, or tubal for a video; auto keeps the smallest of the first three that meets --tol",
     )
     compress.add_argument("--tree", type=_tree, help="for ht, pairs of modes such as '((0,2),(1,3))'; default balanced")
+    compress.add_argument("--alone", action="store_true", help="under mpirun or torchrun, do not share the work")
+    for sub in (compress, decompress):
+        sub.add_argument("--memory-limit", type=_bytes, metavar="SIZE", help="such as 2GiB; by default, what is free")
     complete.add_argument("--rank", type=int, help="the tubal rank; by default, chosen on held-out entries")
     complete.add_argument("--max-iterations", type=int, default=500, help="when to give up (default 500)")
     permute.add_argument("--axes", type=_axes, required=True, help="the old mode of each new one, such as 2,0,1")
@@ -153,7 +168,7 @@ def _parser() -> argparse.ArgumentParser:
     decompress.add_argument("--slice", type=_index, default=..., help="a part, in NumPy's notation, such as 3,:,10:20")
     info.add_argument("--plot", type=Path, metavar="PNG", help="draw the ranks and spectra, or how a run converged")
     demo.add_argument("--tol", type=float, default=1e-3, help="the largest relative error (default 1e-3)")
-    demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None)
+    demo.set_defaults(max_rank=None, seed=0, force=False, format="tt", tree=None, memory_limit=None)
     for sub in (compress, decompress, complete, fit, predict, dmrg, demo):
         sub.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
     for sub in (compress, decompress, complete, permute, fit, predict, dmrg, info):
@@ -176,7 +191,7 @@ def _readable(name: str, value: Any) -> str:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"tenfold: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    sys.stderr.write(f"tenfold: {kind}: {' '.join(str(message).splitlines())}\n")  # at once, as shards share a terminal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -190,12 +205,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _say("error", "interrupted")
         return 130
-    except OSError as error:
-        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+    except (OSError, ValueError, TypeError, IndexError, MemoryError, RuntimeError) as error:
+        _say("error", explained(error))
         return 1
-    except (ValueError, TypeError, IndexError, MemoryError, RuntimeError) as error:
-        _say("error", error)
-        return 1
+    if report is None:
+        return 0
     if arguments.json:
         print(json.dumps(report))
     else:

@@ -9,6 +9,7 @@ from ._arrays import Array
 from ._calls import Progress
 from ._factored import decompose_as
 from ._network import Network
+from ._shards import shards_of, together
 
 __all__ = ["HierarchicalTucker", "decompose"]
 
@@ -93,6 +94,9 @@ def decompose(
     device: str | None = None,
     seed: int = 0,
     progress: Progress = None,
+    memory_limit: int | None = None,
+    comm: Any = None,
+    shard_mode: int | None = -1,
 ) -> HierarchicalTucker:
     """Decomposes a dense array from the leaves of a tree to its root. The other arguments are those of `tt.decompose`.
 
@@ -107,11 +111,25 @@ def decompose(
         >>> dict(zip(h.nodes, h.ranks))
         {(0,): 2, (2,): 2, (0, 2): 1, (1,): 1}
     """
-    nodes = None if tree is None else _parsed(tree)
+    with together(shards_of(comm)):
+        nodes = None if tree is None else _parsed(tree)
 
-    def run(tensor: _core.Tensor, options: _core.TruncationOptions, where: _core.Context) -> _core.Network:
+    def run(
+        source: _core.Tensor | _core.Reader, options: _core.TruncationOptions, where: _core.Context
+    ) -> _core.Network:
         if nodes is None:
-            return _core.ht_decompose(tensor, options, where)
-        return _core.ht_decompose(tensor, nodes, options, where)
+            return _core.ht_decompose(source, options, where)
+        return _core.ht_decompose(source, nodes, options, where)
 
-    return decompose_as(HierarchicalTucker, "ht.decompose", run, x, (tol, max_rank, seed), device, progress)
+    return decompose_as(
+        HierarchicalTucker,
+        "ht.decompose",
+        run,
+        x,
+        (tol, max_rank, seed),
+        device,
+        progress,
+        memory_limit,
+        comm,
+        shard_mode,
+    )

@@ -46,6 +46,9 @@ def decompose(
     device: str | None = None,
     seed: int = 0,
     progress: Progress = None,
+    memory_limit: int | None = None,
+    comm: Any = None,
+    shard_mode: int | None = -1,
 ) -> Tucker:
     """Truncates each mode in turn, from the first to the last. The arguments are those of `tt.decompose`.
 
@@ -55,4 +58,15 @@ def decompose(
         >>> decompose(np.sin(0.1 * (i + k)) / (1 + j), tol=1e-9).core.shape
         (2, 1, 2)
     """
-    return decompose_as(Tucker, "tucker.decompose", _core.tucker_decompose, x, (tol, max_rank, seed), device, progress)
+    return decompose_as(
+        Tucker,
+        "tucker.decompose",
+        _core.tucker_decompose,
+        x,
+        (tol, max_rank, seed),
+        device,
+        progress,
+        memory_limit,
+        comm,
+        shard_mode,
+    )

@@ -1,6 +1,35 @@
 #include "backend/backend.hpp"
 
+#include <algorithm>
+
+#include "core/workspace.hpp"
+
 namespace tenfold {
+
+Index Backend::room() const { return workspace_ ? workspace_->room() : Index{1} << 60U; }
+
+Index Backend::affordable(Index count, Index bytes) const {
+  return std::max<Index>(1, std::min(count, room() / 3 / std::max<Index>(bytes, 1)));
+}
+
+std::shared_ptr<void> Backend::claim(Index bytes) { return workspace_ ? workspace_->claim(bytes) : nullptr; }
+
+Index Backend::block_bytes() const {
+  constexpr Index largest = Index{32} << 20U;
+  return workspace_ ? std::clamp<Index>(workspace_->usable() / 32 / 4096 * 4096, 4096, largest) : largest;
+}
+
+RawTensor Backend::allocate_raw(const Shape& shape, Index element_size) {
+  const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
+  std::shared_ptr<void> block;
+  if (workspace_) {
+    block = workspace_->take(device_, footprint(bytes), [&] { return allocate_exactly(footprint(bytes)); });
+  } else {
+    block = allocate_pooled(bytes);
+  }
+  void* data = block.get();
+  return {data, element_size, shape, {}, device_, std::move(block)};
+}
 
 void Backend::copy(const Tensor& from, const Tensor& to) {
   if (from.dtype() == to.dtype()) return copy_raw(from, to);

@@ -18,6 +18,8 @@
 
 namespace tenfold {
 
+class Workspace;
+
 namespace blocks {
 class Operations;
 }
@@ -125,6 +127,9 @@ struct Traits {
   /// The arithmetic that could be done in the time that the smallest operation takes.
   double flops_per_operation;
 
+  /// The float64 arithmetic that can be done on each byte of a streamed block while the next one arrives.
+  double streamed_flops_per_byte;
+
   /// How much of a tensor `move_tiles` can hold without scratch memory.
   Index on_chip_bytes;
 };
@@ -156,6 +161,12 @@ class Backend {
   /// Told that a range of columns may be used by the operations that follow.
   using Arrival = std::function<void(Range)>;
 
+  /// Writes a block into host bytes, and returns how many it took.
+  using Fill = std::function<Index(Index block, void* host)>;
+
+  /// Works on a block's bytes on the device, which are reused once the operations that it issued are done.
+  using Use = std::function<void(Index block, void* data)>;
+
   Backend(Device device, Monitor& monitor) : device_(device), monitor_(monitor) {}
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
@@ -169,12 +180,30 @@ class Backend {
   /// All the memory that this process could have on the device.
   virtual Index capacity() const = 0;
 
+  /// How much of it is free now.
+  virtual Index available() const = 0;
+
+  /// From now on, all memory comes from the workspace.
+  void bound_by(std::shared_ptr<Workspace> workspace) { workspace_ = std::move(workspace); }
+
+  /// The bytes that the workspace has left; with none, more than any device has.
+  Index room() const;
+
+  /// How many of `count` optional buffers of this size to allocate: at least one, and within a third of the room.
+  Index affordable(Index count, Index bytes) const;
+
+  /// Counts against the workspace, while the result lives, what a library allocates by itself.
+  std::shared_ptr<void> claim(Index bytes);
+
+  /// The size of a block on its way to or from the device. Streaming holds up to ten.
+  Index block_bytes() const;
+
   /// They are valid as long as the back end is.
   virtual std::unique_ptr<blocks::Operations> block_operations() = 0;
   virtual std::unique_ptr<sparse::Operations> sparse_operations() = 0;
 
   /// Row-major and uninitialised.
-  virtual RawTensor allocate_raw(const Shape& shape, Index element_size) = 0;
+  RawTensor allocate_raw(const Shape& shape, Index element_size);
   Tensor allocate(const Shape& shape, DType dtype) { return {allocate_raw(shape, size_of(dtype)), dtype}; }
 
   /// Bytes that take as little of the device as it allows, which a pool would round up. Valid until the next such call.
@@ -192,7 +221,11 @@ class Backend {
   /// Copies a contiguous matrix. With `arrived`, goes by blocks of columns, whose work overlaps later copies.
   virtual void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) = 0;
 
-  /// Copies to a contiguous tensor, and waits for it.
+  /// Passes blocks of at most `bytes` through the device. Filling one overlaps the upload and the use of earlier ones,
+  /// and may run on another thread if this is the CPU.
+  virtual void stream(Index blocks, Index bytes, const Fill& fill, const Use& use) = 0;
+
+  /// Copies to a contiguous tensor, or to any of at most `block_bytes`, and waits for it.
   virtual void download(const RawTensor& from, const RawTensor& host) = 0;
 
   /// Copies between any strides.
@@ -299,11 +332,17 @@ class Backend {
   virtual SingularTriplets svd(const Tensor& matrices) = 0;
 
  private:
+  /// The two ways to allocate: the fastest, and the one that takes no more of the device than `footprint` says.
+  virtual std::shared_ptr<void> allocate_pooled(Index bytes) = 0;
+  virtual std::shared_ptr<void> allocate_exactly(Index bytes) = 0;
+  virtual Index footprint(Index bytes) const = 0;
+
   /// Copies to the other precision.
   virtual void convert(const Tensor& from, const Tensor& to) = 0;
 
   Device device_;
   Monitor& monitor_;
+  std::shared_ptr<Workspace> workspace_;
 };
 
 /// Throws a `DeviceError` that says what is missing if the device cannot be used.

@@ -23,10 +23,56 @@ RawTensor uploaded(Backend& backend, const RawTensor& host) {
 }  // namespace
 
 Call::Call(const Context& context, Device home, std::uint64_t seed) : monitor_(context), seed_(seed) {
+  require(context.comm == nullptr, "only tt, ht and tucker decompose can be shared among processes");
+  require(context.memory_limit.value_or(1) > 0, "memory_limit must be a positive number of bytes, got ",
+          context.memory_limit.value_or(1));
   const Device device = context.device.value_or(home);
   backend_ = open_backend(device, home.is_cpu() || home == device ? context.stream : nullptr, monitor_);
   if (home != device) home_backend_ = open_backend(home, context.stream, monitor_);
   host_ = open_backend(Device::cpu(), nullptr, monitor_);
+  if (!context.memory_limit) return;
+  workspace_ = std::make_shared<Workspace>(*context.memory_limit, Workspace::Limit::stated, device);
+  for (Backend* backend : {backend_.get(), home_backend_.get(), host_.get()}) {
+    if (backend != nullptr) backend->bound_by(workspace_);
+  }
+}
+
+Call::~Call() {
+  if (workspace_) workspace_->close();
+}
+
+void Call::limit_to_free_memory(Index device_users, Index host_users) {
+  if (workspace_) return;
+  workspace_ =
+      std::make_shared<Workspace>(backend_->available() / device_users, Workspace::Limit::found, backend_->device());
+  backend_->bound_by(workspace_);
+  if (!backend_->device().is_cpu()) host_users_ = host_users;
+}
+
+void Call::prepare_to_stream() {
+  limit_to_free_memory(1, 1);
+  workspace_->require_limit(Index{8} << 20U);
+}
+
+bool Call::can_hold(double bytes) const {
+  if (workspace_) return bytes <= static_cast<double>(workspace_->room());
+  return bytes <= 0x1p28 ||
+         bytes <= static_cast<double>(backend_->available());  // asking takes longer than a small call
+}
+
+void Call::exempt(Index bytes) {
+  if (workspace_) workspace_->exempt(bytes);
+}
+
+Tensor Call::allocate_result(const Shape& shape, DType dtype) {
+  exempt(element_count(shape) * size_of(dtype));
+  return result_backend().allocate(shape, dtype);
+}
+
+Tensor Call::zero_result(const Shape& shape, DType dtype) {
+  Tensor result = allocate_result(shape, dtype);
+  result_backend().zero(result);
+  return result;
 }
 
 blocks::Operations& Call::blocks() {
@@ -56,6 +102,7 @@ RawTensor Call::deliver(const RawTensor& result) {
   RawTensor ready = contiguous(*backend_, result);
   if (!home_backend_) return ready;
   if (ready.size() == 0) return home_backend_->allocate_raw(ready.shape(), ready.element_size());
+  if (ready.device() != home_backend_->device()) exempt(ready.bytes());
   const RawTensor host = to_host(*backend_, ready);
   return home_backend_->device().is_cpu() ? host : uploaded(*home_backend_, host);
 }

@@ -7,6 +7,7 @@
 
 #include "backend/backend.hpp"
 #include "core/random.hpp"
+#include "core/workspace.hpp"
 
 namespace tenfold {
 
@@ -16,10 +17,46 @@ class Call {
   /// `home` is where the input lives, and where results go.
   Call(const Context& context, Device home, std::uint64_t seed = 0);
 
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
   Backend* operator->() const { return backend_.get(); }
   Backend& operator*() const { return *backend_; }
   blocks::Operations& blocks();
   std::uint64_t next_seed() { return random_bits(seed_, draws_++); }
+
+  /// Where the random numbers stand. Going back there repeats them.
+  std::uint64_t draws() const { return draws_; }
+  void rewind(std::uint64_t draws) { draws_ = draws; }
+
+  Backend& host() const { return *host_; }
+  Usage& usage() { return usage_; }
+
+  /// Null unless memory is limited.
+  Workspace* workspace() const { return workspace_.get(); }
+
+  /// Unless it has a limit already, keeps the call within its share of the memory that is free.
+  void limit_to_free_memory(Index device_users, Index host_users);
+
+  /// Sees that there is a limit, and throws if it is too small for streaming.
+  void prepare_to_stream();
+
+  /// Whether work that takes these bytes on the device can go ahead without streaming.
+  bool can_hold(double bytes) const;
+
+  /// What may be allocated beside the blocks of a stream.
+  Index spare_bytes() const { return backend_->room() - 10 * backend_->block_bytes(); }
+
+  /// What may be allocated on the host, apart from the limit.
+  Index spare_host_bytes() const { return host_users_ == 0 ? 0 : host_->available() / host_users_; }
+
+  /// Says that this many bytes about to be allocated belong to the result, which a limit does not cover.
+  void exempt(Index bytes);
+
+  /// For a result that is written in pieces and then delivered: on the host, unless the caller's device is working.
+  Tensor allocate_result(const Shape& shape, DType dtype);
+  Tensor zero_result(const Shape& shape, DType dtype);
 
   /// The input, row-major: on the working device, unless it is on the host and can be uploaded as it lies.
   Tensor row_major(const Tensor& input);
@@ -61,6 +98,7 @@ class Call {
 
  private:
   Backend& home_backend() { return home_backend_ ? *home_backend_ : *backend_; }
+  Backend& result_backend() { return home_backend_ ? *host_ : *backend_; }
   RawTensor to_host(Backend& backend, const RawTensor& tensor);
 
   Monitor monitor_;
@@ -68,6 +106,9 @@ class Call {
   std::unique_ptr<Backend> home_backend_;
   std::unique_ptr<Backend> host_;
   std::shared_ptr<blocks::Operations> blocks_;
+  std::shared_ptr<Workspace> workspace_;
+  Usage usage_;
+  Index host_users_ = 0;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
 };

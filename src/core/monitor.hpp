@@ -19,6 +19,9 @@ class Monitor {
 
   void begin_pass(double bytes);
 
+  /// Narrows what `poll` reports on to one of the equal blocks of the pass.
+  void begin_block(double block, double blocks);
+
   /// Reports that `share` of the current pass is done. Throws if the caller has cancelled.
   void poll(double share = 0);
 
@@ -30,6 +33,8 @@ class Monitor {
   double position_ = 0;
   double pass_begin_ = 0;
   double pass_end_ = 0;
+  double block_ = 0;
+  double blocks_ = 1;
   double stage_end_ = 0;
   double stage_bytes_ = 1;
 };

@@ -4,7 +4,7 @@
 
 #include "ht/frontier.hpp"
 #include "linalg/budget.hpp"
-#include "linalg/source.hpp"
+#include "linalg/bulk.hpp"
 
 namespace tenfold::ht {
 
@@ -17,8 +17,8 @@ struct Climbed {
   Frontier frontier;
 };
 
-/// Truncates a row-major tensor at every node of some trees but the `spared` ones, from the leaves up.
-Climbed climb(Call& call, const Tensor& x, linalg::Source::Scale scale, linalg::Budget& budget,
+/// Truncates a tensor at every node of some trees but the `spared` ones, from the leaves up.
+Climbed climb(Call& call, const linalg::Bulk& x, linalg::Source::Scale scale, linalg::Budget& budget,
               const std::vector<Node>& nodes, const Shape& spared);
 
 }  // namespace tenfold::ht

@@ -1,7 +1,9 @@
 #include "linalg/decompose.hpp"
 
 #include <algorithm>
+#include <optional>
 
+#include "core/text.hpp"
 #include "ht/climb.hpp"
 #include "ht/tree.hpp"
 #include "linalg/orthonormalize.hpp"
@@ -14,7 +16,7 @@ constexpr const char* caller = "ht.decompose";
 
 // The root's two children have one unfolding, so only one of them is truncated: a leaf if there is one, as it shrinks
 // the tensor sooner. The other is then orthonormalised.
-std::vector<Tensor> sweep(Call& call, const Tensor& x, linalg::Source::Scale scale, linalg::Budget& budget,
+std::vector<Tensor> sweep(Call& call, const linalg::Bulk& x, linalg::Source::Scale scale, linalg::Budget& budget,
                           const std::vector<Node>& nodes) {
   if (nodes.size() == 1) return {linalg::remainder(call, x, x, scale).reshaped({1, -1, 1})};
   const Node& root = nodes.back();
@@ -39,21 +41,31 @@ std::vector<Tensor> sweep(Call& call, const Tensor& x, linalg::Source::Scale sca
   return cores;
 }
 
-}  // namespace
-
-HierarchicalTucker decompose(const Tensor& x, const Tree& tree, const TruncationOptions& options,
-                             const Context& context) {
-  const std::vector<Node>& nodes = checked_nodes(caller, tree, std::max<Index>(x.order(), 1));
-  auto [cores, accuracy] =
-      linalg::decompose(caller, x, std::max<Index>(2 * x.order() - 3, 0), options, context,
-                        [&](Call& call, const Tensor& input, linalg::Source::Scale scale, linalg::Budget& budget) {
-                          return sweep(call, input, scale, budget, nodes);
-                        });
+/// On a balanced tree if there is none.
+HierarchicalTucker decompose_on(std::optional<Tree> given, const Input& x, const TruncationOptions& options,
+                                const Context& context) {
+  Tree tree = 0;
+  auto [cores, accuracy] = linalg::decompose(caller, x, options, context, [&](Index order) {
+    tree = given ? *given : Tree::balanced(order);
+    Shape postfix;
+    for (const Node& node : checked_nodes(caller, tree, order)) postfix.push_back(node.mode);
+    const auto on_tree = [&](Call& call, const linalg::Bulk& input, linalg::Source::Scale scale,
+                             linalg::Budget& budget) { return sweep(call, input, scale, budget, tree.nodes()); };
+    return linalg::Method{std::max<Index>(2 * order - 3, 0), on_tree,
+                          context.comm != nullptr ? text(", tree=", postfix) : ""};
+  });
   return {tree, std::move(cores), accuracy};
 }
 
-HierarchicalTucker decompose(const Tensor& x, const TruncationOptions& options, const Context& context) {
-  return decompose(x, Tree::balanced(std::max<Index>(x.order(), 1)), options, context);
+}  // namespace
+
+HierarchicalTucker decompose(const Input& x, const Tree& tree, const TruncationOptions& options,
+                             const Context& context) {
+  return decompose_on(tree, x, options, context);
+}
+
+HierarchicalTucker decompose(const Input& x, const TruncationOptions& options, const Context& context) {
+  return decompose_on(std::nullopt, x, options, context);
 }
 
 }  // namespace tenfold::ht

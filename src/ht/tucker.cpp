@@ -10,12 +10,13 @@
 #include "linalg/triangular_factor.hpp"
 #include "network/operands.hpp"
 #include "network/slice.hpp"
+#include "stream/box.hpp"
 
 namespace tenfold::tucker {
 namespace {
 
 /// Tucker is hierarchical Tucker's leaves with no tree above them.
-std::vector<Tensor> sweep(Call& call, const Tensor& x, linalg::Source::Scale scale, linalg::Budget& budget) {
+std::vector<Tensor> sweep(Call& call, const linalg::Bulk& x, linalg::Source::Scale scale, linalg::Budget& budget) {
   std::vector<Node> leaves(x.order());
   for (Index mode = 0; mode < x.order(); ++mode) leaves[mode].mode = mode;
   auto [cores, rest, frontier] = ht::climb(call, x, scale, budget, leaves, {});
@@ -42,24 +43,25 @@ Tucker::Tucker(std::vector<Tensor> cores, Accuracy accuracy) : Factored("Tucker"
   }
 }
 
-Tucker decompose(const Tensor& x, const TruncationOptions& options, const Context& context) {
-  auto [cores, accuracy] = linalg::decompose("tucker.decompose", x, x.order(), options, context, sweep);
+Tucker decompose(const Input& x, const TruncationOptions& options, const Context& context) {
+  auto [cores, accuracy] = linalg::decompose("tucker.decompose", x, options, context,
+                                             [](Index order) { return linalg::Method{order, sweep}; });
   return Tucker(std::move(cores), accuracy);
 }
 
 Tensor slice(const Tucker& x, const std::vector<Range>& ranges, const Context& context) {
-  return network::contract_slice(x, ranges, context, [&](Call& call) {
+  return network::contract_slice(x, ranges, context, [&](Call& call, const std::vector<Range>& part) {
     std::vector<linalg::Labelled> operands{{call.resident(x.core()), {}}};
     for (Index mode = 0; mode < std::ssize(ranges); ++mode) {
       const Index bond = std::ssize(ranges) + mode;
       operands.front().labels.push_back(bond);
-      operands.push_back({call.resident(x.factors()[mode].sliced(0, ranges[mode])), {mode, bond}});
+      operands.push_back({call.resident(x.factors()[mode].sliced(0, part[mode])), {mode, bond}});
     }
     return operands;
   });
 }
 
-Tensor full(const Tucker& x, const Context& context) { return slice(x, network::whole_ranges(x.shape()), context); }
+Tensor full(const Tucker& x, const Context& context) { return slice(x, stream::whole_box(x.shape()), context); }
 
 std::vector<std::vector<double>> spectra(const Tucker& x, const Context& context) {
   Call call(context, x.device());

@@ -20,6 +20,9 @@ struct Limits {
   /// Above 1, unconverged vectors may use only that fraction of the contract's 1%, leaving the rest to a sketch.
   double slack_weight = 1;
 
+  /// Whether the loss will be measured afterwards. A rank that `share` decides then needs only a bound on it.
+  bool measured_later = false;
+
   /// Whether a matrix of this shape keeps every row, whatever it holds.
   bool keeps_all(Index rows, Index columns) const {
     return rows == 1 || (!share && rows <= max_rank && rows <= columns);

@@ -7,6 +7,7 @@
 #include "linalg/orthonormalize.hpp"
 #include "linalg/passes.hpp"
 #include "linalg/products.hpp"
+#include "linalg/room.hpp"
 #include "linalg/scaling.hpp"
 #include "linalg/subspace_iteration.hpp"
 
@@ -23,7 +24,8 @@ class SpectrumSearch {
         limits_(limits),
         is_sketch_(is_sketch),
         side_(source.rows()),
-        dtype_(widened(source.dtype())) {
+        dtype_(widened(source.dtype())),
+        gram_fits_(side_ <= most_gram_rows(call, dtype_, 7 * source.batch())) {
     // With the rank unknown, start wide only where iterating is cheap beside forming the Gram matrix.
     const Index guess = side_ >= 512 && side_ <= 1280 ? 52 : 20;
     width_ = width_for(std::min({limits.max_rank, side_, limits.share ? guess : side_}));
@@ -51,7 +53,11 @@ class SpectrumSearch {
   bool narrow() const { return side_ > 64 && 2 * width_ <= side_; }
 
   /// Whether applying A Aᴴ to the block a few times, which takes some 100 more operations, is cheaper than forming it.
+  /// A large source is better read once, if there is room.
   bool very_narrow() const {
+    if (!gram_fits_) return narrow();
+    if (source_.large() != nullptr && side_ <= 4 * std::max<Index>(512, free_gram_rows(call_, source_.dtype())))
+      return false;
     const auto entries = static_cast<double>(source_.batch() * side_ * source_.columns());
     return static_cast<double>(side_ - (is_sketch_ ? 16 : 8) * width_) * entries >
            100 * call_->traits().flops_per_operation;
@@ -59,16 +65,16 @@ class SpectrumSearch {
 
   bool may_resolve(Precision precision, double noise) const {
     if (precision == Precision::wide) return limits_.share.value_or(1) > 2 * noise;
-    return !is_wide(source_.dtype()) && limits_.share.value_or(1) > 100 * noise;
+    return !is_wide(source_.dtype()) && source_.large() == nullptr && limits_.share.value_or(1) > 100 * noise;
   }
 
   /// Iterates, widening the block while `affordable`, until the choice is proven. `steps` go between checks.
   template <typename Affordable>
   std::optional<Spectrum> converge(SubspaceIteration& iteration, const GramOperator& gram, int steps,
-                                   const Affordable& affordable) {
+                                   const Affordable& affordable, const Limits& limits) {
     for (int round = 0; affordable(); ++round) {
       Spectrum spectrum = iteration.advance(gram, width_, steps + round);
-      const Choice choice = choose_rank(spectrum, limits_);
+      const Choice choice = choose_rank(spectrum, limits);
       if (choice.verdict == Verdict::unresolved) break;
       const bool crowded = choice.rank + 4 > width_;  // gains are judged against the spare vectors
       if (choice.verdict == Verdict::proven && !crowded) return spectrum;
@@ -95,14 +101,18 @@ class SpectrumSearch {
     };
     const auto affordable = [&] { return very_narrow(); };
     SubspaceIteration iteration(call_, side_, dtype_);
-    const Measured sketched = sketch(call_, source_, round_up(std::min(32 * width_, source_.columns() / 8), 32));
+    const Index columns =
+        std::min({32 * width_, source_.columns() / 8, widest_sketch(call_, source_.batch() * side_, source_.dtype())});
+    const Measured sketched = sketch(call_, source_, round_up(columns, 32));
     const GramOperator exact = gram_of(source_, sketched.energies);
     TensorSource rough(sketched.tensor);
     const GramOperator approximate = gram_of(rough, energies(call_, rough));
     const auto fits_sketch = [&] { return affordable() && 2 * width_ <= rough.columns(); };
-    const bool warm = converge(iteration, approximate, 2, fits_sketch).has_value();
+    Limits strict = limits_;
+    strict.measured_later = false;
+    const bool warm = converge(iteration, approximate, 2, fits_sketch, strict).has_value();
     if (!warm && fits_sketch() && precision == Precision::native) return std::nullopt;
-    return converge(iteration, exact, warm ? 0 : 2, affordable);
+    return converge(iteration, exact, warm ? 0 : 2, affordable, limits_);
   }
 
   std::optional<Spectrum> by_gram_matrix(Precision precision) {
@@ -116,7 +126,8 @@ class SpectrumSearch {
     if (narrow()) {
       SubspaceIteration iteration(call_, side_, dtype_);
       const auto apply = [&](const Tensor& block) { return multiply(call_, gram, block); };
-      auto spectrum = converge(iteration, {apply, traces(call_, gram), {blur, blur}}, 3, [&] { return narrow(); });
+      auto spectrum =
+          converge(iteration, {apply, traces(call_, gram), {blur, blur}}, 3, [&] { return narrow(); }, limits_);
       if (spectrum || narrow()) return spectrum;
     }
     Spectrum spectrum = gram_spectrum(call_, gram, blur);
@@ -132,10 +143,10 @@ class SpectrumSearch {
     if (source_.scale() == Source::Scale::unchecked) check_scale(source_, energies(call_, source_));
     for (; narrow(); width_ *= 2) {
       const Tensor range = orthonormalize(call_, random_range(call_, source_, width_));
-      const Tensor inside = project(call_, source_, range, {.dtype = dtype_}).tensor;
-      const std::vector<double> outside = residual(call_, source_, range, inside);
-      TensorSource reduced(inside, Source::Scale::safe, source_.layout());
-      const Spectrum small = refined_spectrum(call_, reduced, gram_spectrum(call_, gram(call_, reduced)));
+      const Projected inside = project(call_, source_, range, {.dtype = dtype_, .residual = true});
+      const std::vector<double>& outside = inside.residuals;
+      const auto reduced = inside.slabs.source(Source::Scale::safe, source_.layout());
+      const Spectrum small = refined_spectrum(call_, *reduced, gram_spectrum(call_, gram(call_, *reduced)));
       Spectrum spectrum(multiply(call_, range, small.vectors()), small.values(), outside, {});
       std::vector<double> gains(small.values().size());
       for (Index entry = 0; entry < source_.batch(); ++entry) gains[entry * width_] = outside[entry];
@@ -151,6 +162,7 @@ class SpectrumSearch {
   bool is_sketch_;
   Index side_;
   DType dtype_;
+  bool gram_fits_;
   Index width_;
 
   /// The float64 Gram matrix and its complete spectrum, once a method has computed them.

@@ -73,7 +73,8 @@ Plan make_plan(Call& call, Source& stand_in, const Schedule& schedule, Budget bu
                    Source::Scale::safe, batch == 1 ? Source::Slabs::side_by_side : Source::Slabs::batch);
     }
     Source& unfolding = part ? *part : stand_in;
-    const Limits limits = budget.next();
+    Limits limits = budget.next();
+    limits.measured_later = doubt.measured_later;
     Spectrum spectrum = leading_spectrum(call, unfolding, limits, doubt.sketch_width > 0);
     for (Index entry = 0; entry < std::ssize(energies); ++entry) {
       spectrum.rebase(entry, energies[entry] * (1 - plan.losses[entry].estimate));
@@ -88,9 +89,10 @@ Plan make_plan(Call& call, Source& stand_in, const Schedule& schedule, Budget bu
     extents.erase(first + 1, first + step.count);
     if (&step == &schedule.steps.back()) break;
     const DType dtype = doubt.sketch_width > 0 ? unfolding.dtype() : widened(unfolding.dtype());
-    rest = project(call, unfolding, plan.bases.back(), {dtype}).tensor;
+    rest = project(call, unfolding, plan.bases.back(), {dtype}).slabs.tensor();
   }
   plan.product_of_bases = product_of(call, plan.bases, above, element_count(extents));
+  plan.kept = std::move(extents);
   return plan;
 }
 

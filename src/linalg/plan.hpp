@@ -13,6 +13,10 @@ namespace tenfold::linalg {
 struct Plan {
   std::vector<Tensor> bases{};
   Tensor product_of_bases{};
+
+  /// The extents of the modes that the steps leave.
+  Shape kept{};
+
   std::vector<Loss> losses;
   std::vector<double> optima;
 

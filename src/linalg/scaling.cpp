@@ -24,16 +24,20 @@ bool is_safe(double energy, DType dtype) {
 void check_scale(const Source& source, const std::vector<double>& energies) {
   if (source.scale() == Source::Scale::safe) return;
   if (!std::ranges::all_of(energies, [&](double energy) { return is_safe(energy, source.dtype()); }))
-    throw UnsafeScale{};
+    throw UnsafeScale(energies.front());
+}
+
+int exponent_of(std::string_view caller, double magnitude) {
+  require_finite(caller, magnitude);
+  return magnitude == 0 ? 0 : std::clamp(std::ilogb(magnitude), -1022, 1022);
 }
 
 Normalized normalize(Call& call, std::string_view caller, const Tensor& input) {
   Normalized result{call.take(input), {}, true};
   std::vector<double> factors;
   for (const double largest : call.read(call->reduce(result.tensor, Reduction::largest))) {
-    require_finite(caller, largest);
     result.all_zero = result.all_zero && largest == 0;
-    result.exponents.push_back(largest == 0 ? 0 : std::clamp(std::ilogb(largest), -1022, 1022));
+    result.exponents.push_back(exponent_of(caller, largest));
     factors.push_back(std::ldexp(1.0, -result.exponents.back()));
   }
   if (result.all_zero) return result;

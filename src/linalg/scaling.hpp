@@ -10,7 +10,12 @@ namespace tenfold::linalg {
 
 /// Raised by the first pass over unchecked data that is not finite, or whose squares leave the range of its dtype.
 /// The caller calls `normalize` and starts again, so ordinary data needs no pass of its own for the check.
-struct UnsafeScale : std::exception {};
+struct UnsafeScale : std::exception {
+  explicit UnsafeScale(double measured) : energy(measured) {}
+
+  /// Of the first matrix, which may have overflowed or underflowed.
+  double energy;
+};
 
 /// Whether data of this squared norm is finite, and of a safe size.
 bool is_safe(double energy, DType dtype);
@@ -24,6 +29,9 @@ struct Normalized {
   std::vector<int> exponents;
   bool all_zero;
 };
+
+/// The power of two that brings a magnitude near 1. If it is not finite, neither was the input, which is an error.
+int exponent_of(std::string_view caller, double magnitude);
 
 /// Brings the largest entries near 1. NaN or infinity is an error, in which `caller` names the public function.
 Normalized normalize(Call& call, std::string_view caller, const Tensor& input);

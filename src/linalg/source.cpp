@@ -2,6 +2,12 @@
 
 namespace tenfold::linalg {
 
+Tensor Source::whole(Call& call) {
+  Tensor all = call->allocate(shape_, dtype_);
+  pass(call, [&](const Tensor& block, Range range) { call->copy(block, all.sliced(2, range)); });
+  return all;
+}
+
 Tensor TensorSource::whole(Call& call) {
   if (data_.device() != call->device()) data_ = call.take(data_);
   return data_;

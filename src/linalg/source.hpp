@@ -7,6 +7,8 @@
 
 namespace tenfold::linalg {
 
+class LargeSource;
+
 /// A batch of matrices that is read in passes, a block of columns at a time.
 ///
 /// It is described as slabs of shape (rows, columns). The slabs are either the matrices of a batch, or stand side by
@@ -43,7 +45,10 @@ class Source {
   }
 
   /// All the slabs, on the working device.
-  virtual Tensor whole(Call& call) = 0;
+  virtual Tensor whole(Call& call);
+
+  /// Itself, if it is streamed or shared among shards.
+  virtual LargeSource* large() { return nullptr; }
 
  private:
   virtual void read(Call& call, const Visitor& visit) = 0;

@@ -152,6 +152,8 @@ bool keeps_contract(const Spectrum& spectrum, const TailBounds& bounds, const Li
   bool small_enough = !limits.share || too_low < 1;
   for (Index entry = 0; entry < spectrum.batch(); ++entry) {
     const auto gain = [&](Index k) { return slack ? spectrum.slack(entry, k) : 0; };
+    small_enough = small_enough || bounds.lower(entry, too_low) - gain(too_low) > limits.share;
+    if (limits.measured_later && limits.share && rank < limits.max_rank) continue;
     const double tail = spectrum.tail(entry, rank);
     const Noise noise = bounds.noise(entry, rank);
     if (!resolved(tail, noise.offset, limits.epsilon)) return false;
@@ -161,7 +163,6 @@ bool keeps_contract(const Spectrum& spectrum, const TailBounds& bounds, const Li
       return false;
     }
     if (rank == limits.max_rank && !bounds.trusts_sketch(entry, rank, gain(rank), limits.epsilon)) return false;
-    small_enough = small_enough || bounds.lower(entry, too_low) - gain(too_low) > limits.share;
   }
   return small_enough;
 }

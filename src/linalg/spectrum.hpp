@@ -32,6 +32,9 @@ class Spectrum {
   /// far more than a tail does.
   void rebase(Index entry, double energy);
 
+  /// Keeps the values alone.
+  void forget_vectors() { vectors_ = {}; }
+
   const Tensor& vectors() const { return vectors_; }
   Index batch() const { return batch_; }
   Index side() const { return side_; }
@@ -67,6 +70,9 @@ struct Doubt {
   /// Whether single columns of the sketch hold much of the leading subspace. Two of those may meet at any width, and
   /// spoil the vectors. The true loss then shows it, unless the same accident also raises the sketch's tail.
   bool coherent = false;
+
+  /// As in `Limits`.
+  bool measured_later = false;
 };
 
 /// A rank, and whether the spectrum proves that it keeps the contract.

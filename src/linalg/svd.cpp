@@ -28,7 +28,7 @@ ThinSvd factor(Call& call, const Tensor& matrices, Source::Scale scale, linalg::
   const linalg::Limits limits = budget.next();
   if (!limits.share && limits.max_rank >= source.rows()) return linalg::thin_svd(call, source, Precision::native);
   const linalg::Truncation truncation = linalg::truncate(call, source, budget);
-  TensorSource kept(truncation.projection);
+  TensorSource kept(truncation.projection.tensor());
   ThinSvd result = linalg::thin_svd(call, kept);
   result.u = linalg::multiply(call, truncation.bases.front(), result.u);
   return result;

@@ -54,7 +54,7 @@ ThinSvd thin_svd(Call& call, Source& source, Precision precision) {
   if (refine) spectrum = refined_spectrum(call, source, spectrum);
   std::vector<double> s = spectrum.values();
   for (double& value : s) value = std::sqrt(std::max(0.0, value));
-  const Tensor rows = project(call, source, spectrum.vectors(), {wide}).tensor;
+  const Tensor rows = project(call, source, spectrum.vectors(), {wide}).slabs.tensor();
   // The rows are orthogonal to about 1e-16 times the squared condition number, which may suit single precision as it
   // is.
   std::vector<double> inverses;

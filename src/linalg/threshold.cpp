@@ -16,20 +16,12 @@
 #include "linalg/subspace_iteration.hpp"
 
 namespace tenfold::linalg {
-namespace {
 
 /// What is known of one batch's spectrum.
-class Search {
+class JointTruncator::Search {
  public:
-  Search(Call& call, const WeightedBatch& batch, Index width)
-      : weight(batch.weight),
-        call_(call),
-        matrices_(batch.matrices),
-        iteration_(call, matrices_.extent(1), widened(matrices_.dtype())),
-        width_(width) {
-    TensorSource source(matrices_);
-    gram_ = gram(call, source);
-    traces_ = traces(call, gram_);
+  Search(Call& call, const WeightedBatch& batch, Index width, Held held)
+      : weight(batch.weight), call_(call), batch_(batch), held_(held), width_(width) {
     improve(1);
   }
 
@@ -40,16 +32,28 @@ class Search {
   void improve(Index growth) {
     if (!spectra_.empty() && complete()) return;
     width_ *= growth == 1 && ++rounds_ % 5 == 0 ? 2 : growth;
-    spectra_.clear();
-    if (gram_.extent(1) <= 64 || 3 * width_ >= gram_.extent(1)) return spectra_.push_back(gram_spectrum(call_, gram_));
-    const auto apply = [&](const Tensor& block) { return multiply(call_, gram_, block); };
-    spectra_.push_back(iteration_.advance({apply, traces_, {gram_noise, gram_noise}}, width_, 2));
+    steps_ = held_ == Held::in_turn ? steps_ + 2 : 2;
+    solve_and_let_go();
   }
 
   /// Resolves values that are lost in the Gram matrix's rounding.
   void refine() {
-    TensorSource source(matrices_);
-    spectra_ = {refined_spectrum(call_, source, complete() ? spectrum() : gram_spectrum(call_, gram_))};
+    refined_ = true;
+    solve_and_let_go();
+  }
+
+  /// Projects on the leading vectors. If they were let go, the same random numbers find them again.
+  JointTruncation truncated(const Shape& ranks) {
+    if (!loaded_) {
+      const std::uint64_t draws = call_.draws();
+      call_.rewind(first_draw_);
+      solve();
+      call_.rewind(draws);
+    }
+    const Tensor basis = leading_columns(spectrum().vectors(), std::max<Index>(1, std::ranges::max(ranks)));
+    TensorSource source(loaded_->matrices);
+    let_go();
+    return {basis, project(call_, source, basis, {source.dtype()}).slabs.tensor(), ranks};
   }
 
   /// The energy that a matrix loses at a rank, or the least that an exact SVD might.
@@ -61,17 +65,63 @@ class Search {
   double weight;
 
  private:
+  struct Loaded {
+    Tensor matrices;
+    Tensor gram;
+    std::vector<double> traces;
+    SubspaceIteration iteration;
+  };
+
+  void solve() {
+    call_->monitor().poll();
+    const bool has_all_vectors = loaded_ && complete();
+    if (!loaded_) {
+      const Tensor matrices = batch_.load();
+      TensorSource source(matrices);
+      const Tensor squares = gram(call_, source);
+      loaded_ = std::make_unique<Loaded>(
+          Loaded{matrices, squares, traces(call_, squares), {call_, batch_.rows, squares.dtype()}});
+    }
+    const Tensor& squares = loaded_->gram;
+    if (!has_all_vectors) {
+      spectra_.clear();
+      const auto apply = [&](const Tensor& block) { return multiply(call_, squares, block); };
+      const bool dense = refined_ || batch_.rows <= 64 || 3 * width_ >= batch_.rows;
+      spectra_.push_back(
+          dense ? gram_spectrum(call_, squares)
+                : loaded_->iteration.advance({apply, loaded_->traces, {gram_noise, gram_noise}}, width_, steps_));
+    }
+    if (TensorSource source(loaded_->matrices); refined_) spectra_ = {refined_spectrum(call_, source, spectrum())};
+  }
+
+  void solve_and_let_go() {
+    first_draw_ = call_.draws();
+    solve();
+    if (held_ == Held::in_turn) let_go();
+  }
+
+  void let_go() {
+    loaded_ = nullptr;
+    spectra_.back().forget_vectors();
+  }
+
   Call& call_;
-  Tensor matrices_;
-  Tensor gram_;
-  std::vector<double> traces_;
-  SubspaceIteration iteration_;
+  const WeightedBatch& batch_;
+  Held held_;
+  std::unique_ptr<Loaded> loaded_;
   Index width_;
   int rounds_ = 0;
+  int steps_ = 0;
+  bool refined_ = false;
+  std::uint64_t first_draw_ = 0;
 
   /// One, once it is found.
   std::vector<Spectrum> spectra_;
 };
+
+namespace {
+
+using Search = JointTruncator::Search;
 
 struct Allocation {
   std::vector<Shape> ranks;
@@ -158,57 +208,65 @@ Allocation converge(std::vector<Search>& searches, Ranks kind, const Limits& lim
   }
 }
 
-std::vector<JointTruncation> truncate_each(Call& call, const std::vector<WeightedBatch>& batches, Budget& budget) {
-  std::vector<JointTruncation> results;
-  double total = 0;
-  double lost = 0;
-  for (const auto& [matrices, weight] : batches) {
-    TensorSource source(matrices);
-    Budget own = budget;
-    const Truncation truncation = truncate(call, source, own);
-    for (std::size_t entry = 0; const double energy : energies(call, source)) {
-      total += weight * energy;
-      lost += weight * energy * truncation.losses[entry++].estimate;
-    }
-    results.push_back(
-        {truncation.bases.front(), truncation.projection, Shape(source.batch(), truncation.projection.extent(1))});
-  }
-  budget.spend(total > 0 ? Loss{lost / total, lost / total} : Loss{});
-  return results;
-}
-
 }  // namespace
 
-std::vector<JointTruncation> truncate_jointly(Call& call, const std::vector<WeightedBatch>& batches, Ranks ranks,
-                                              Budget& budget) {
+JointTruncator::JointTruncator(Call& call, std::vector<WeightedBatch> batches, Ranks ranks, Budget& budget, Held held)
+    : call_(call), batches_(std::move(batches)), kind_(ranks), budget_(budget) {
   const Limits limits = budget.next();
-  if (!limits.share) return truncate_each(call, batches, budget);
-  std::vector<Search> searches;
-  searches.reserve(batches.size());
+  if (!limits.share) {
+    for (const WeightedBatch& batch : batches_) ranks_.emplace_back(batch.count, std::min(limits.max_rank, batch.rows));
+    return;
+  }
+  searches_.reserve(batches_.size());
   double total = 0;
-  for (const WeightedBatch& batch : batches) {
-    const Search& search = searches.emplace_back(call, batch, round_up(std::min<Index>(limits.max_rank, 32) + 16, 8));
-    for (Index entry = 0; entry < batch.matrices.extent(0); ++entry) total += search.loss(entry, 0, false);
+  for (const WeightedBatch& batch : batches_) {
+    const Search& search =
+        searches_.emplace_back(call, batch, round_up(std::min<Index>(limits.max_rank, 32) + 16, 8), held);
+    for (Index entry = 0; entry < batch.count; ++entry) total += search.loss(entry, 0, false);
   }
 
   double noise = gram_noise;
   std::optional<Allocation> found;
-  if (*limits.share > 100 * noise) found = converge(searches, ranks, limits, (*limits.share - noise) * total);
+  if (*limits.share > 100 * noise) found = converge(searches_, ranks, limits, (*limits.share - noise) * total);
   if (!found || (total > 0 && !resolved(found->loss / total, noise, limits.epsilon))) {
-    for (Search& search : searches) search.refine();
+    for (Search& search : searches_) search.refine();
     noise = 0;
-    found = allocate(searches, ranks, limits.max_rank, *limits.share * total, false);
+    found = allocate(searches_, ranks, limits.max_rank, *limits.share * total, false);
   }
   budget.spend(total > 0 ? Loss{found->loss / total, found->loss / total + noise} : Loss{});
+  ranks_ = std::move(found->ranks);
+}
 
-  std::vector<JointTruncation> results;
-  for (std::size_t batch = 0; batch < batches.size(); ++batch) {
-    const Tensor basis = leading_columns(searches[batch].spectrum().vectors(),
-                                         std::max<Index>(1, std::ranges::max(found->ranks[batch])));
-    TensorSource source(batches[batch].matrices);
-    results.push_back({basis, project(call, source, basis, {source.dtype()}).tensor, found->ranks[batch]});
+JointTruncator::~JointTruncator() = default;
+
+void JointTruncator::run(const Take& take) {
+  if (searches_.empty()) return truncate_each(take);
+  for (std::size_t batch = 0; batch < batches_.size(); ++batch) take(batch, searches_[batch].truncated(ranks_[batch]));
+}
+
+void JointTruncator::truncate_each(const Take& take) {
+  double total = 0;
+  double lost = 0;
+  for (std::size_t batch = 0; batch < batches_.size(); ++batch) {
+    const auto& [load, count, rows, weight] = batches_[batch];
+    TensorSource source(load());
+    Budget own = budget_;
+    const Truncation truncation = truncate(call_, source, own);
+    for (std::size_t entry = 0; const double energy : energies(call_, source)) {
+      total += weight * energy;
+      lost += weight * energy * truncation.losses[entry++].estimate;
+    }
+    const Index rank = ranks_[batch].front();
+    if (truncation.projection.extent(1) < rank &&
+        kind_ == Ranks::equal) {  // the engine cuts a batch of zeros to rank 1
+      take(batch, {leading_columns(identities(call_, count, rows, widened(source.dtype())), rank),
+                   call_.zeros({count, rank, source.columns()}, source.dtype()), ranks_[batch]});
+    } else {
+      take(batch,
+           {truncation.bases.front(), truncation.projection.tensor(), Shape(count, truncation.projection.extent(1))});
+    }
   }
-  return results;
+  budget_.spend(total > 0 ? Loss{lost / total, lost / total} : Loss{});
 }
 
 }  // namespace tenfold::linalg

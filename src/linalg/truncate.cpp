@@ -7,12 +7,14 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "linalg/dense_spectrum.hpp"
 #include "linalg/orthonormalize.hpp"
 #include "linalg/passes.hpp"
 #include "linalg/plan.hpp"
 #include "linalg/products.hpp"
+#include "linalg/room.hpp"
 #include "linalg/scaling.hpp"
 
 namespace tenfold::linalg {
@@ -23,14 +25,21 @@ enum class Purpose : std::uint8_t { result, image };
 
 /// ‖A‖² - ‖Uᴴ A‖², or the residual itself where that difference cancels.
 std::vector<Loss> true_losses(Call& call, Source& source, const Tensor& basis, const std::vector<double>& totals,
-                              const Measured& kept, double noise, double epsilon) {
+                              const Projected& kept, double noise, double epsilon) {
   std::vector<double> lost(totals.size());
   bool cancels = false;
   for (std::size_t entry = 0; entry < totals.size(); ++entry) {
     lost[entry] = std::max(0.0, totals[entry] - kept.energies[entry]);
     cancels = cancels || (totals[entry] > 0 && !resolved(lost[entry] / totals[entry], noise, epsilon));
   }
-  if (cancels) lost = residual(call, source, basis, kept.tensor);
+  if (!kept.residuals.empty()) {
+    lost = kept.residuals;
+    cancels = true;
+  } else if (cancels) {
+    lost = kept.slabs.is_large()
+               ? project(call, source, basis, {.dtype = kept.slabs.dtype(), .residual = true}).residuals
+               : residual(call, source, basis, kept.slabs.tensor());
+  }
   std::vector<Loss> losses(totals.size());
   for (std::size_t entry = 0; entry < totals.size(); ++entry) {
     if (totals[entry] > 0)
@@ -39,10 +48,21 @@ std::vector<Loss> true_losses(Call& call, Source& source, const Tensor& basis, c
   return losses;
 }
 
+Loss loss_of(double kept, double lost) {
+  const double share = lost > 0 ? lost / (kept + lost) : 0;
+  return {share, share};
+}
+
 class Engine {
  public:
   Engine(Call& call, Source& source, const Schedule& schedule, Budget& budget, Purpose purpose)
-      : call_(call), source_(source), schedule_(schedule), budget_(budget), purpose_(purpose) {}
+      : call_(call),
+        source_(source),
+        schedule_(schedule),
+        budget_(budget),
+        purpose_(purpose),
+        is_large_(source.large() != nullptr),
+        gram_fits_(source.rows() <= most_gram_rows(call, source.dtype())) {}
 
   Truncation run() {
     for (Index width = first_sketch_width(); sketch_pays(width); width *= 4) {
@@ -51,15 +71,20 @@ class Engine {
       TensorSource stand_in(sketched.tensor);
       const Plan plan = make_plan(call_, stand_in, schedule_, budget_, {.sketch_width = width}, sketched.energies);
       if (auto truncation = verified(plan, sketched.energies)) return *truncation;
-      if (plan.coherent) break;
+      if (plan.coherent || (is_large_ && gram_fits_)) break;  // a wider sketch might fail too, at one more read
     }
-    Plan plan = schedule_.steps.size() == 1 ? make_plan(call_, source_, schedule_, budget_, {}) : plan_on_gram_root();
+    Plan plan = schedule_.steps.size() == 1
+                    ? make_plan(call_, source_, schedule_, budget_, {.measured_later = is_large_})
+                    : plan_on_gram_root();
     if (changes_nothing(plan)) {
       plan.bases = {identities(call_, source_.batch(), source_.rows(), widened(source_.dtype()))};
-      return accept(plan, source_.whole(call_));
+      return accept(plan, is_large_ ? source_.large()->bulk() : source_.whole(call_));
     }
     precision_ = native_suffices(plan) ? Precision::native : Precision::wide;
-    return accept(plan, project(call_, source_, plan.product_of_bases, {projection_dtype(), precision_}).tensor);
+    const bool measures = purpose_ == Purpose::result && needs_residual(plan);
+    const Projected kept = projected(plan, measures, measures);
+    if (measures) plan.losses = {loss_of(kept.energies.front(), kept.residuals.front())};
+    return accept(plan, kept.slabs);
   }
 
   /// The precision that was enough for the projection.
@@ -67,6 +92,17 @@ class Engine {
 
  private:
   DType projection_dtype() const { return purpose_ == Purpose::image ? widened(source_.dtype()) : source_.dtype(); }
+
+  Projected projected(const Plan& plan, bool measure, bool residual) {
+    return project(call_, source_, plan.product_of_bases,
+                   {projection_dtype(), precision_, measure, residual, plan.kept});
+  }
+
+  /// Whether the loss of a large source is so small that only its residual can tell it, which must not cost a pass.
+  bool needs_residual(const Plan& plan) const {
+    const double each = worst(plan.losses).estimate / static_cast<double>(2 * schedule_.steps.size());
+    return is_large_ && !resolved(each, gram_noise, budget_.next().epsilon);
+  }
 
   /// With 192 columns per rank, a sketch's vectors discard about 0.7% more than exact ones.
   Index first_sketch_width() const {
@@ -80,14 +116,18 @@ class Engine {
   /// less.
   bool sketch_pays(Index width) const {
     const Index least_ratio = !is_wide(source_.dtype()) && call_->traits().native_gram_is_faster ? 2 : 3;
-    return source_.rows() > 64 && least_ratio * width <= source_.columns();
+    const Index free_rows = std::max<Index>(64, is_large_ && gram_fits_ ? free_gram_rows(call_, source_.dtype()) : 0);
+    if (width > widest_sketch(call_, source_.batch() * source_.rows(), source_.dtype())) return false;
+    return source_.rows() > free_rows && least_ratio * width <= source_.columns();
   }
 
   Plan plan_on_gram_root() {
     const Tensor gram = checked_gram(call_, source_);
     if (budget_.next().share.value_or(1) > 2 * gram_noise) {
       TensorSource root(gram_root(call_, gram));
-      if (Plan plan = make_plan(call_, root, schedule_, budget_, {.noise = gram_noise}); plan.usable) return plan;
+      if (Plan plan = make_plan(call_, root, schedule_, budget_, {.noise = gram_noise, .measured_later = is_large_});
+          plan.usable)
+        return plan;
     }
     const Spectrum spectrum = refined_spectrum(call_, source_, gram_spectrum(call_, gram));
     std::vector<double> singular_values = spectrum.values();
@@ -105,7 +145,7 @@ class Engine {
     const bool native =
         native_suffices(plan) && worst(plan.losses).bound + call_->traits().native_noise <= plan.allowed.value_or(1);
     precision_ = native ? Precision::native : Precision::wide;
-    const Measured kept = project(call_, source_, plan.product_of_bases, {projection_dtype(), precision_, true});
+    const Projected kept = projected(plan, true, needs_residual(plan));
     plan.losses = true_losses(call_, source_, plan.product_of_bases, energies, kept,
                               native ? call_->traits().native_noise : gram_noise, budget_.next().epsilon);
 
@@ -117,13 +157,13 @@ class Engine {
       if (!near_optimal(plan.losses[entry].estimate, leeway * plan.optima[entry], budget_.next().epsilon))
         return std::nullopt;
     }
-    return accept(plan, kept.tensor);
+    return accept(plan, kept.slabs);
   }
 
   /// Whether the plan keeps every row, so that the source itself can serve as the projection.
   bool changes_nothing(const Plan& plan) const {
     return schedule_.steps.size() == 1 && plan.product_of_bases.extent(2) == source_.rows() &&
-           projection_dtype() == source_.dtype() && source_.whole(call_).is_contiguous();
+           projection_dtype() == source_.dtype() && (is_large_ || source_.whole(call_).is_contiguous());
   }
 
   bool native_suffices(const Plan& plan) const {
@@ -131,7 +171,7 @@ class Engine {
     return !is_wide(source_.dtype()) && smallest >= 14 * call_->traits().native_noise;
   }
 
-  Truncation accept(const Plan& plan, const Tensor& projection) {
+  Truncation accept(const Plan& plan, const Bulk& projection) {
     budget_.spend(worst(plan.losses), std::ssize(schedule_.steps));
     return {plan.bases, projection, plan.losses};
   }
@@ -141,6 +181,8 @@ class Engine {
   const Schedule& schedule_;
   Budget& budget_;
   Purpose purpose_;
+  bool is_large_;
+  bool gram_fits_;
   Precision precision_ = Precision::wide;
 };
 
@@ -154,30 +196,53 @@ Truncation truncate_tall(Call& call, Source& source, Budget& budget) {
   const Schedule schedule = Schedule::chain({flipped.rows()});
   Engine engine(call, flipped, schedule, budget, Purpose::image);
   const Truncation image = engine.run();
-  const Tensor basis = orthonormalize(call, transposed(image.projection));
-  return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).tensor, image.losses};
+  const Tensor basis = orthonormalize(call, transposed(image.projection.tensor()));
+  return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).slabs, image.losses};
+}
+
+/// The same, where only whole rows can be read. A V = U R gives the projection as R Vᴴ, but for what the span of A V
+/// gains over V. The last pass adds that, and measures the loss.
+Truncation truncate_large_tall(Call& call, LargeSource& source, Budget& budget) {
+  LargeSource flipped = source.flipped(call);
+  const Schedule schedule = Schedule::chain({flipped.rows()});
+  Budget trial = budget;
+  Truncation image = Engine(call, flipped, schedule, trial, Purpose::image).run();
+  Tensor span = std::exchange(image.projection, {}).permuted(call, {0, 2, 1}).resident(call);
+  const Tensor basis = stable_orthonormalize(call, span);
+  const Tensor rows = multiply(call, image.bases.front(), transposed(multiply(call, adjoint(basis), span)));
+  span = {};
+  const Measured gained = correction(call, flipped, basis, rows);
+  call->add(gained.tensor, rows, 1);
+  const Loss loss =
+      loss_of(squared_norm(call, rows), std::max(0.0, gained.energies.front() - squared_norm(call, gained.tensor)));
+  budget.spend(loss);
+  const Tensor slabs = rows.reshaped({source.slabs(), source.slab_columns(), -1});
+  return {{basis}, call.copy(transposed(slabs), source.dtype()), {loss}};
 }
 
 }  // namespace
 
 Truncation truncate(Call& call, Source& source, const Schedule& schedule, Budget& budget) {
   const bool tall = source.rows() > source.columns();
+  if (LargeSource* large = source.large())
+    return tall ? truncate_large_tall(call, *large, budget)
+                : Engine(call, source, schedule, budget, Purpose::result).run();
   Truncation result =
       tall ? truncate_tall(call, source, budget) : Engine(call, source, schedule, budget, Purpose::result).run();
-  // A float64 sum of n like terms may be off by n / 8 epsilons, which shows only if next to nothing was discarded.
+  // The rounding of long sums shows only if next to nothing was discarded.
   const double rounding = static_cast<double>(source.rows()) * epsilon(DType::float64);
-  const bool long_sums = is_wide(source.dtype()) && source.rows() > 2048 && schedule.steps.size() == 1;
+  const bool long_sums = has_long_sums(source) && schedule.steps.size() == 1;
   if (long_sums && result.projection.extent(1) < source.rows() && budget.accuracy().error < rounding) {
-    refine_projection(call, source, result.bases.front(), result.projection);
+    refine_projection(call, source, result.bases.front(), result.projection.tensor());
   }
   return result;
 }
 
 Tensor project_onto(Call& call, Source& source, const Tensor& basis, Budget& budget) {
-  const Measured kept = project(call, source, basis, {.dtype = source.dtype(), .measure = true});
+  const Projected kept = project(call, source, basis, {.dtype = source.dtype(), .measure = true});
   budget.spend(
       worst(true_losses(call, source, basis, energies(call, source), kept, gram_noise, budget.next().epsilon)));
-  return kept.tensor;
+  return kept.slabs.tensor();
 }
 
 }  // namespace tenfold::linalg

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "linalg/budget.hpp"
+#include "linalg/bulk.hpp"
 #include "linalg/schedule.hpp"
-#include "linalg/source.hpp"
 
 namespace tenfold::linalg {
 
@@ -14,7 +14,7 @@ struct Truncation {
   std::vector<Tensor> bases;
 
   /// Uᴴ A, as contiguous slabs in the source's dtype. If nothing is cut, it may be the source's own memory.
-  Tensor projection;
+  Bulk projection;
 
   /// The share that each matrix lost.
   std::vector<Loss> losses;

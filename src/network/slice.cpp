@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "network/operands.hpp"
+#include "stream/choice.hpp"
 
 namespace tenfold {
 namespace {
@@ -31,8 +32,7 @@ Tensor network::contract_slice(const Factored& x, const std::vector<Range>& rang
                                const SlicedOperands& operands) {
   require(ranges.size() == x.shape().size(), "slice: a tensor of order ", x.shape().size(),
           " needs as many ranges, got ", ranges.size());
-  Shape shape(ranges.size());
-  std::ranges::transform(ranges, shape.begin(), &Range::count);
+  const Shape shape = stream::shape_of(ranges);
   const auto bytes = static_cast<double>(element_count(shape) * size_of(x.dtype()));
   if (bytes == 0) return Call({.stream = context.stream}, x.device())->allocate(shape, x.dtype());
   Shape modes(shape.size());
@@ -40,21 +40,16 @@ Tensor network::contract_slice(const Factored& x, const std::vector<Range>& rang
 
   Call call(context, x.device());
   call->monitor().begin_stage(1, bytes / 2);
-  Tensor dense = call.deliver(linalg::contract(call, operands(call), modes), x.dtype());
+  Tensor dense = stream::rebuilt(call, x.device(), ranges, x.dtype(), [&](const std::vector<Range>& part) {
+    return linalg::contract(call, operands(call, part), modes);
+  });
   call.finish();
   return dense;
 }
 
-std::vector<Range> network::whole_ranges(const Shape& shape) {
-  std::vector<Range> ranges;
-  ranges.reserve(shape.size());
-  for (const Index extent : shape) ranges.push_back({.count = extent});
-  return ranges;
-}
-
 // Absorbing first leaves only the few nodes at which the result grows, however many modes there are.
 Tensor slice(const Network& x, const std::vector<Range>& ranges, const Context& context) {
-  return network::contract_slice(x, ranges, context, [&](Call& call) {
+  return network::contract_slice(x, ranges, context, [&](Call& call, const std::vector<Range>& part) {
     const auto bond_of = [&](Index node) { return std::ssize(ranges) + 1 + node; };
     std::vector<Labelled> subtrees;
     std::vector<Labelled> operands;
@@ -62,7 +57,7 @@ Tensor slice(const Network& x, const std::vector<Range>& ranges, const Context& 
       const Index number = std::ssize(subtrees);
       const bool has_mode = node.right == Node::none;
       const Tensor& core = x.cores()[number];
-      Labelled own{call.resident(has_mode ? core.sliced(1, ranges[node.mode]) : core),
+      Labelled own{call.resident(has_mode ? core.sliced(1, part[node.mode]) : core),
                    {bond_of(node.left), has_mode ? node.mode : bond_of(node.right), bond_of(number)}};
       for (const Index child : {node.right, node.left}) {
         if (child == Node::none) continue;
@@ -76,6 +71,6 @@ Tensor slice(const Network& x, const std::vector<Range>& ranges, const Context& 
   });
 }
 
-Tensor full(const Network& x, const Context& context) { return slice(x, network::whole_ranges(x.shape()), context); }
+Tensor full(const Network& x, const Context& context) { return slice(x, stream::whole_box(x.shape()), context); }
 
 }  // namespace tenfold

@@ -9,12 +9,10 @@
 namespace tenfold::network {
 
 /// Returns what to contract. The labels 0 to d - 1 are the tensor's modes.
-using SlicedOperands = std::function<std::vector<linalg::Labelled>(Call& call)>;
+using SlicedOperands = std::function<std::vector<linalg::Labelled>(Call& call, const std::vector<Range>& ranges)>;
 
 /// A slice of any format.
 Tensor contract_slice(const Factored& x, const std::vector<Range>& ranges, const Context& context,
                       const SlicedOperands& operands);
-
-std::vector<Range> whole_ranges(const Shape& shape);
 
 }  // namespace tenfold::network

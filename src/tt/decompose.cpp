@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "linalg/products.hpp"
+#include "linalg/room.hpp"
 #include "linalg/truncate.hpp"
 #include "tenfold/tt.hpp"
 #include "tt/sweep.hpp"
@@ -8,17 +9,23 @@
 namespace tenfold::tt {
 namespace {
 
+using linalg::Bulk;
 using linalg::Source;
 
 /// The row extents of the next truncation: the mode's own, joined by small modes after it until projecting them all
-/// at once should shrink the tensor fourfold.
-Shape fused_extents(const Shape& shape, std::size_t mode, Index rank, Index size, const linalg::Limits& limits) {
-  constexpr Index most_rows = 2048;
+/// at once should shrink the tensor fourfold. A large tensor takes all the modes that cost its passes no time.
+Shape fused_extents(Call& call, const Bulk& rest, const Shape& shape, std::size_t mode, Index rank,
+                    const linalg::Limits& limits) {
+  const Index size = rest.size();
+  const Index most_rows = linalg::most_fused_rows(call, rest.dtype());
+  const Index free_rows = rest.is_large() ? linalg::free_gram_rows(call, rest.dtype()) : 0;
   constexpr Index smallest_worthwhile = 1 << 17;
   const Index expected_rank = limits.share ? std::min(limits.max_rank, std::max<Index>(rank, 16)) : limits.max_rank;
   Shape extents{rank * shape[mode]};
   Index rows = extents.front();
-  while (size >= smallest_worthwhile && rows / 4 < std::max<Index>(expected_rank, 8) && ++mode + 1 < shape.size()) {
+  while (size >= smallest_worthwhile && ++mode + 1 < shape.size()) {
+    if (rows / 4 >= std::max<Index>(expected_rank, 8) && rows * shape[mode] > free_rows) break;
+    if (rest.is_large() && rest.reshaped({rows, shape[mode], -1}).is_cut(1, 1)) break;
     rows *= shape[mode];
     if (rows > most_rows || size / rows < 16 * rows) break;
     extents.push_back(shape[mode]);
@@ -28,13 +35,13 @@ Shape fused_extents(const Shape& shape, std::size_t mode, Index rank, Index size
 
 }  // namespace
 
-std::vector<Tensor> sweep(Call& call, const Tensor& x, Source::Scale scale, linalg::Budget& budget) {
+std::vector<Tensor> sweep(Call& call, const Bulk& x, Source::Scale scale, linalg::Budget& budget) {
   const Shape& shape = x.shape();
   std::vector<Tensor> cores;
-  Tensor rest = x;
+  Bulk rest = x;
   Index rank = 1;
   const auto add_core = [&](const Tensor& basis) {
-    cores.push_back(call.copy(basis, x.dtype()).reshaped({rank, shape[cores.size()], basis.extent(2)}));
+    cores.push_back(linalg::core_of(call, basis, x.dtype()).reshaped({rank, shape[cores.size()], basis.extent(2)}));
     rank = basis.extent(2);
   };
 
@@ -46,12 +53,13 @@ std::vector<Tensor> sweep(Call& call, const Tensor& x, Source::Scale scale, lina
       budget.spend({});
       continue;
     }
-    const Shape extents = fused_extents(shape, cores.size(), rank, rest.size(), limits);
-    linalg::TensorSource source(rest.reshaped({1, element_count(extents), -1}), scale);
-    call->monitor().begin_stage(0.75, source.bytes());
-    const linalg::Truncation truncation = linalg::truncate(call, source, linalg::Schedule::chain(extents), budget);
+    const Shape extents = fused_extents(call, rest, shape, cores.size(), rank, limits);
+    call->monitor().begin_stage(0.75, static_cast<double>(rest.bytes()));
+    linalg::Truncation truncation = linalg::truncate(
+        call, *rest.reshaped({1, element_count(extents), -1}).source(scale), linalg::Schedule::chain(extents), budget);
     std::ranges::for_each(truncation.bases, add_core);
-    rest = truncation.projection;
+    rest = std::move(truncation.projection);
+    rest = rest.settled(call);
     scale = Source::Scale::safe;
   }
 
@@ -59,8 +67,9 @@ std::vector<Tensor> sweep(Call& call, const Tensor& x, Source::Scale scale, lina
   return cores;
 }
 
-TensorTrain decompose(const Tensor& x, const TruncationOptions& options, const Context& context) {
-  const auto [cores, accuracy] = linalg::decompose("tt.decompose", x, x.order() - 1, options, context, sweep);
+TensorTrain decompose(const Input& x, const TruncationOptions& options, const Context& context) {
+  const auto [cores, accuracy] = linalg::decompose("tt.decompose", x, options, context,
+                                                   [](Index order) { return linalg::Method{order - 1, sweep}; });
   return TensorTrain(cores, accuracy);
 }
 

@@ -78,11 +78,13 @@ Matrix decompose_matrix(const Tensor& w, const Shape& row_shape, const Shape& co
     strides.insert(strides.end(), {row_strides[mode], col_strides[mode]});
     pairs.push_back(row_shape[mode] * col_shape[mode]);
   }
-  const auto [cores, accuracy] =
-      linalg::decompose(caller, w.restrided(digits, strides), std::ssize(pairs) - 1, options, context,
-                        [&](Call& call, const Tensor& x, linalg::Source::Scale scale, linalg::Budget& budget) {
-                          return sweep(call, x.reshaped(pairs), scale, budget);
-                        });
+  require(context.comm == nullptr, caller, ": a TT matrix cannot be shared among processes");
+  const auto sweep_pairs = [&](Call& call, const linalg::Bulk& x, linalg::Source::Scale scale, linalg::Budget& budget) {
+    return sweep(call, x.reshaped(pairs), scale, budget);
+  };
+  const auto [cores, accuracy] = linalg::decompose(caller, w.restrided(digits, strides), options, context, [&](Index) {
+    return linalg::Method{std::ssize(pairs) - 1, sweep_pairs};
+  });
   return {TensorTrain(cores, accuracy), row_shape, col_shape};
 }
 

@@ -6,7 +6,8 @@
 
 #include "core/text.hpp"
 #include "linalg/products.hpp"
-#include "tubal/slices.hpp"
+#include "stream/choice.hpp"
+#include "tubal/stored_slices.hpp"
 
 namespace tenfold::tubal {
 namespace {
@@ -28,6 +29,17 @@ Spectrum times(Call& call, const Spectrum& a, const Spectrum& b) {
   const Tensor out = call->allocate({a.slices.extent(0), a.slices.extent(1), b.slices.extent(2)}, b.slices.dtype());
   call->product(a.slices, b.slices, out, {.precision = Precision::plain});
   return frequencies_of(a).with(out);
+}
+
+template <Domain T>
+T streamed_product(Call& call, const StoredSlices& a, const StoredSlices& b) {
+  const StoredSlices out = a.alike<T>(call, a.rows(), b.columns());
+  const Frequencies frequencies = a.frequencies();
+  const Index entries = a.rows() * a.columns() + 4 * b.rows() * b.columns() + 2 * a.rows() * b.columns();
+  for (const Range group : a.groups(call, {0, frequencies.count()}, entries * size_of(a.dtype())))
+    out.write(call, group,
+              times(call, frequencies.with(a.read(call, group)), frequencies.with(b.read(call, group))).slices);
+  return out.leave<T>(call);
 }
 
 struct Inverted {
@@ -86,10 +98,16 @@ Tensor identity(Index n, Index length, DType dtype, Device device) {
 template <Domain T>
 T product(const T& a, const T& b, const Context& context) {
   require_matching("tubal.product", a, 1, b);
+  const Shape shape = checked_shape("tubal.product", a);
   Call call(context, memory_of(a).device());
-  T result = leave<T>(call, times(call, enter(call, a), enter(call, b)), memory_of(a).dtype());
+  const Tensor left = memory_of(a);
+  const Index out_bytes = memory_of(b).bytes() / shape[1] * shape[0];
+  std::optional<T> result = stream::try_resident(
+      call, stream::Store(left), left.bytes() + memory_of(b).bytes() + out_bytes,
+      [&](const Tensor&) { return leave<T>(call, times(call, enter(call, a), enter(call, b)), left.dtype()); });
+  if (!result) result = streamed_product<T>(call, {call, a}, {call, b});
   call.finish();
-  return result;
+  return *result;
 }
 
 template <Domain T>

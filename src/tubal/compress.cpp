@@ -3,6 +3,7 @@
 
 #include "core/text.hpp"
 #include "linalg/products.hpp"
+#include "stream/choice.hpp"
 #include "tubal/truncation.hpp"
 
 namespace tenfold::tubal {
@@ -54,6 +55,90 @@ void rebuild(Call& call, const Tensor& terms, const Shape& ranks, Range frequenc
   }
 }
 
+Tensor part_of(Call& call, const Compressed& x, const std::vector<Range>& ranges) {
+  const Frequencies frequencies{x.shape()[2], !is_complex(x.dtype())};
+  const Shape shape = stream::shape_of(ranges);
+  const Spectrum spectrum =
+      frequencies.with(call->allocate({frequencies.count(), shape[0], shape[1]}, complex_of(x.dtype())));
+  const auto selected = [&](const Tensor& terms) {
+    Tensor part = call->allocate({terms.extent(0), shape[0] + shape[1]}, terms.dtype());
+    if (part.size() == 0) return part;
+    call->copy(call.resident(terms.sliced(1, {0, x.shape()[0]}).sliced(1, ranges[0])), part.sliced(1, {0, shape[0]}));
+    call->copy(call.resident(terms.sliced(1, {x.shape()[0], x.shape()[1]}).sliced(1, ranges[1])),
+               part.sliced(1, {shape[0], shape[1]}));
+    return part;
+  };
+  const Tensor terms[] = {selected(x.real_terms()), selected(x.complex_terms())};
+
+  // Slices are up to k times the tensor's entries, so terms near the dtype's limits are scaled down first.
+  double largest = 0;
+  for (const Tensor& own : terms) {
+    if (own.size() > 0)
+      largest = std::max(largest, call.read(call->reduce(own.reshaped({1, -1}), Reduction::largest)).front());
+  }
+  const int exponent = largest > (is_wide(x.dtype()) ? 1e100 : 1e18) && std::isfinite(largest) ? 16 : 0;
+  for (const Tensor& own : terms) multiply_by_power_of_two(call, own, -exponent);
+
+  rebuild(call, terms[1], x.ranks(), frequencies.complex_ones(), shape[0],
+          spectrum.slices.sliced(0, frequencies.complex_ones()));
+  if (frequencies.real) {
+    const Tensor stack = call->allocate({frequencies.real_ones().count, shape[0], shape[1]}, x.dtype());
+    rebuild(call, terms[0], x.ranks(), frequencies.real_ones(), shape[0], stack);
+    store_real_slices(call, stack, spectrum);
+  }
+  const Tensor tubes = to_tubes(call, spectrum);
+  multiply_by_power_of_two(call, tubes, 2 * exponent);
+  return tubes.sliced(2, ranges[2]);
+}
+
+/// Collects the groups' terms, times 2^exponent, into the caller's result.
+class Packer {
+ public:
+  Packer(Call& call, const Shape& shape, DType dtype, int exponent, const Shape& most_ranks)
+      : call_(call), shape_(shape), dtype_(dtype), exponent_(exponent) {
+    const Frequencies frequencies{shape[2], !is_complex(dtype)};
+    terms_[0] =
+        call.allocate_result({terms_in(most_ranks, frequencies.real_ones()), shape[0] + shape[1]}, real_part(dtype));
+    terms_[1] = call.allocate_result({terms_in(most_ranks, frequencies.complex_ones()), shape[0] + shape[1]},
+                                     complex_of(dtype));
+  }
+
+  void add(const LowRankSlices& group) {
+    const std::size_t kind = is_complex(group.left.dtype()) ? 1 : 0;
+    const Tensor own = terms_of(call_, group, terms_[kind].dtype());
+    multiply_by_power_of_two(call_, own, exponent_ / 2);  // a term is a product of two of its parts
+    stream::Store(terms_[kind].sliced(0, {counts_[kind], own.extent(0)})).write(call_, own);
+    counts_[kind] += own.extent(0);
+    place(group.ranks, group.frequencies, ranks_);
+  }
+
+  Compressed result(Accuracy accuracy) const {
+    const auto filled = [&](int kind) {
+      return call_.deliver(terms_[kind].sliced(0, {0, counts_[kind]}), terms_[kind].dtype());
+    };
+    return {shape_, dtype_, ranks_, filled(0), filled(1), accuracy};
+  }
+
+ private:
+  Call& call_;
+  Shape shape_;
+  DType dtype_;
+  int exponent_;
+  Shape ranks_;
+
+  /// Of the real frequencies, and of the complex ones.
+  Tensor terms_[2];
+  Index counts_[2] = {};
+};
+
+Compressed compress_slices(Call& call, const StoredSlices& slices, const stream::Store& a, linalg::Budget budget) {
+  call->monitor().begin_stage(1, static_cast<double>(a.bytes()));
+  SliceTruncator truncator(call, slices, linalg::Ranks::by_threshold, budget);
+  Packer packer(call, a.shape(), a.dtype(), slices.exponent(), truncator.most_ranks());
+  truncator.run([&](const LowRankSlices& group) { packer.add(group); });
+  return packer.result(budget.accuracy());
+}
+
 }  // namespace
 
 Compressed::Compressed(Shape shape, DType dtype, Shape ranks, Tensor real_terms, Tensor complex_terms,
@@ -88,77 +173,39 @@ double Compressed::compression() const {
 
 Compressed pack(Call& call, const std::vector<LowRankSlices>& groups, const Shape& shape, DType dtype, int exponent,
                 Accuracy accuracy) {
-  Shape ranks(Frequencies{shape[2], !is_complex(dtype)}.count());
-  Tensor terms[] = {call->allocate({0, shape[0] + shape[1]}, real_part(dtype)),
-                    call->allocate({0, shape[0] + shape[1]}, complex_of(dtype))};
-  for (const LowRankSlices& group : groups) {
-    Tensor& own = terms[is_complex(group.left.dtype()) ? 1 : 0];
-    own = terms_of(call, group, own.dtype());
-    multiply_by_power_of_two(call, own, exponent / 2);  // a term is a product of two of its parts
-    for (Index entry = 0; entry < group.frequencies.count; ++entry)
-      ranks[group.frequencies.start + entry * group.frequencies.step] = group.ranks[entry];
-  }
-  return {shape,   dtype, ranks, call.deliver(terms[0], terms[0].dtype()), call.deliver(terms[1], terms[1].dtype()),
-          accuracy};
+  Shape ranks;
+  for (const LowRankSlices& group : groups) place(group.ranks, group.frequencies, ranks);
+  Packer packer(call, shape, dtype, exponent, ranks);
+  for (const LowRankSlices& group : groups) packer.add(group);
+  return packer.result(accuracy);
 }
 
-Compressed compress(const Tensor& a, const TruncationOptions& options, const Context& context) {
+Compressed compress(const Input& a, const TruncationOptions& options, const Context& context) {
   constexpr const char* caller = "tubal.compress";
   linalg::require_limit(caller, options);
-  checked_shape(caller, a);
-  linalg::Budget budget = budget_for(caller, options, a.dtype());
-  Call call(context, a.device(), options.seed);
-  const Scaled scaled = enter_scaled(call, caller, a);
-  call->monitor().begin_stage(1, static_cast<double>(a.bytes()));
-  const std::vector<LowRankSlices> groups = truncate_slices(call, scaled.spectrum, linalg::Ranks::by_threshold, budget);
-  Compressed result = pack(call, groups, a.shape(), a.dtype(), scaled.exponent, budget.accuracy());
+  const stream::Store input(a);
+  checked_shape(caller, input.shape());
+  const linalg::Budget budget = budget_for(caller, options, input.dtype());
+  Call call(context, input.home(), options.seed);
+  std::optional<Compressed> result = stream::try_resident(call, input, 2 * input.bytes(), [&](const Tensor& x) {
+    return compress_slices(call, StoredSlices(enter_scaled(call, caller, x)), input, budget);
+  });
+  if (!result) result = compress_slices(call, StoredSlices::scaled(call, caller, input), input, budget);
   call.finish();
-  return result;
+  return *result;
 }
 
 Tensor slice(const Compressed& x, const std::vector<Range>& ranges, const Context& context) {
   require(ranges.size() == 3, "slice: a tensor of order 3 needs as many ranges, got ", ranges.size());
-  const Shape shape{ranges[0].count, ranges[1].count, ranges[2].count};
+  const Shape shape = stream::shape_of(ranges);
   if (element_count(shape) == 0) return Call({.stream = context.stream}, x.device())->allocate(shape, x.dtype());
-  const Frequencies frequencies{x.shape()[2], !is_complex(x.dtype())};
   Call call(context, x.device());
-  const Spectrum spectrum =
-      frequencies.with(call->allocate({frequencies.count(), shape[0], shape[1]}, complex_of(x.dtype())));
-  const auto selected = [&](const Tensor& terms) {
-    Tensor part = call->allocate({terms.extent(0), shape[0] + shape[1]}, terms.dtype());
-    if (part.size() == 0) return part;
-    call->copy(call.resident(terms.sliced(1, {0, x.shape()[0]}).sliced(1, ranges[0])), part.sliced(1, {0, shape[0]}));
-    call->copy(call.resident(terms.sliced(1, {x.shape()[0], x.shape()[1]}).sliced(1, ranges[1])),
-               part.sliced(1, {shape[0], shape[1]}));
-    return part;
-  };
-  const Tensor terms[] = {selected(x.real_terms()), selected(x.complex_terms())};
-
-  // Slices are up to k times the tensor's entries, so terms near the dtype's limits are scaled down first.
-  double largest = 0;
-  for (const Tensor& own : terms) {
-    if (own.size() > 0)
-      largest = std::max(largest, call.read(call->reduce(own.reshaped({1, -1}), Reduction::largest)).front());
-  }
-  const int exponent = largest > (is_wide(x.dtype()) ? 1e100 : 1e18) && std::isfinite(largest) ? 16 : 0;
-  for (const Tensor& own : terms) multiply_by_power_of_two(call, own, -exponent);
-
-  rebuild(call, terms[1], x.ranks(), frequencies.complex_ones(), shape[0],
-          spectrum.slices.sliced(0, frequencies.complex_ones()));
-  if (frequencies.real) {
-    const Tensor stack = call->allocate({frequencies.real_ones().count, shape[0], shape[1]}, x.dtype());
-    rebuild(call, terms[0], x.ranks(), frequencies.real_ones(), shape[0], stack);
-    store_real_slices(call, stack, spectrum);
-  }
-  const Tensor tubes = to_tubes(call, spectrum);
-  multiply_by_power_of_two(call, tubes, 2 * exponent);
-  Tensor result = call.deliver(tubes.sliced(2, ranges[2]), x.dtype());
+  Tensor result = stream::rebuilt(call, x.device(), ranges, x.dtype(),
+                                  [&](const std::vector<Range>& part) { return part_of(call, x, part); });
   call.finish();
   return result;
 }
 
-Tensor full(const Compressed& x, const Context& context) {
-  return slice(x, {{0, x.shape()[0]}, {0, x.shape()[1]}, {0, x.shape()[2]}}, context);
-}
+Tensor full(const Compressed& x, const Context& context) { return slice(x, stream::whole_box(x.shape()), context); }
 
 }  // namespace tenfold::tubal

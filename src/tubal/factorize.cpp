@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "linalg/products.hpp"
 #include "linalg/qr.hpp"
+#include "stream/choice.hpp"
 #include "tubal/truncation.hpp"
 
 namespace tenfold::tubal {
@@ -19,49 +20,72 @@ Tensor as_slices(Call& call, const std::vector<double>& values, Index frequencie
   return linalg::as_complex(call.write(parts)).reshaped({frequencies, -1, 1});
 }
 
-linalg::ThinSvd truncated_svd(Call& call, const Spectrum& spectrum, linalg::Budget& budget) {
-  const Frequencies frequencies = frequencies_of(spectrum);
-  const Tensor& slices = spectrum.slices;
-  const bool tall = slices.extent(1) > slices.extent(2);
-  const std::vector<LowRankSlices> groups = truncate_slices(call, spectrum, linalg::Ranks::equal, budget);
-  const Index rank = groups.front().ranks.front();
-  linalg::ThinSvd whole{call->allocate({frequencies.count(), slices.extent(1), rank}, slices.dtype()),
-                        std::vector<double>(frequencies.count() * rank),
-                        call->allocate({frequencies.count(), rank, slices.extent(2)}, slices.dtype())};
-  for (const auto& [range, left, right, ranks] : groups) {
-    linalg::ThinSvd svd = linalg::stack_svd(call, tall ? left : right, Precision::wide);
-    if (tall) {
-      svd.vh = linalg::multiply(call, svd.vh, right);
-    } else {
-      svd.u = linalg::multiply(call, left, svd.u);
-    }
-    for (const auto& [from, to] : {std::pair(svd.u, whole.u), std::pair(svd.vh, whole.vh)}) {
-      is_complex(from.dtype()) ? call->copy(from, to.sliced(0, range))
-                               : store_real_slices(call, from, frequencies.with(to));
-    }
-    for (Index entry = 0; entry < range.count; ++entry) {
-      std::copy_n(&svd.s[entry * rank], rank, &whole.s[(range.start + entry * range.step) * rank]);
-    }
-  }
-  return whole;
-}
-
 /// The f-diagonal tensor of the values. Only its diagonal tubes are transformed.
 template <Domain T>
 T diagonal_tensor(Call& call, const std::vector<double>& values, Frequencies frequencies, DType dtype, int exponent) {
   const Tensor column = call.copy(as_slices(call, values, frequencies.count()), complex_of(dtype));
   const Index rank = column.extent(1);
+  const Tensor part = std::same_as<T, Spectrum> ? column : to_tubes(call, frequencies.with(column));
+  multiply_by_power_of_two(call, part, exponent);
   if constexpr (std::same_as<T, Spectrum>) {
-    const Tensor slices = call.zeros({frequencies.count(), rank, rank}, column.dtype());
-    call->copy(column.reshaped({-1, rank}), linalg::diagonal(slices));
-    return leave<T>(call, frequencies.with(slices), dtype, exponent);
+    const Tensor slices = call.zero_result({frequencies.count(), rank, rank}, part.dtype());
+    stream::Store(linalg::diagonal(slices)).write(call, part.reshaped({-1, rank}));
+    return frequencies.with(call.deliver(slices, slices.dtype()));
   } else {
-    const Tensor tubes = to_tubes(call, frequencies.with(column));
-    multiply_by_power_of_two(call, tubes, exponent);
-    const Tensor result = call.zeros({rank, rank, frequencies.length}, dtype);
-    call->copy(tubes, result.restrided(tubes.shape(), {(rank + 1) * frequencies.length, 0, 1}));
-    return call.deliver(result, dtype);
+    const Tensor tubes = call.zero_result({rank, rank, frequencies.length}, dtype);
+    stream::Store(tubes.restrided({rank, frequencies.length}, {(rank + 1) * frequencies.length, 1}))
+        .write(call, part.reshaped({rank, -1}));
+    return call.deliver(tubes, dtype);
   }
+}
+
+Tensor adjoint_copy(Call& call, const Tensor& vh, DType dtype) {
+  return linalg::conjugated(call,
+                            call.copy(transposed(vh), is_complex(vh.dtype()) ? complex_of(dtype) : real_part(dtype)));
+}
+
+/// All the slices in one batch.
+template <Domain T>
+Svd<T> whole_svd(Call& call, Scaled scaled, DType dtype) {
+  const Frequencies frequencies = frequencies_of(scaled.spectrum);
+  linalg::ThinSvd factors = slice_svd(call, std::exchange(scaled.spectrum, {}), Precision::native);
+  const Tensor v = adjoint_copy(call, std::exchange(factors.vh, {}), dtype);
+  return {leave<T>(call, frequencies.with(std::exchange(factors.u, {})), dtype),
+          diagonal_tensor<T>(call, factors.s, frequencies, dtype, scaled.exponent),
+          leave<T>(call, frequencies.with(v), dtype),
+          {}};
+}
+
+/// A group of slices at a time, truncated unless they are to stay `whole`.
+template <Domain T>
+Svd<T> grouped_svd(Call& call, const StoredSlices& slices, const TruncationOptions& options, DType dtype, bool whole) {
+  linalg::Budget budget =
+      budget_for("tubal.svd", slices.all_zero() && !whole ? TruncationOptions{.max_rank = 1} : options, dtype);
+  std::optional<SliceTruncator> truncator;
+  if (!whole) truncator.emplace(call, slices, linalg::Ranks::equal, budget);
+  const Index rank = truncator ? truncator->most_ranks().front() : std::min(slices.rows(), slices.columns());
+  const StoredSlices u = slices.alike<T>(call, slices.rows(), rank);
+  const StoredSlices v = slices.alike<T>(call, slices.columns(), rank);
+  std::vector<double> values;
+  const auto keep = [&](Range group, const linalg::ThinSvd& svd) {
+    u.write(call, group, svd.u);
+    v.write(call, group, adjoint_copy(call, svd.vh, dtype));
+    place(svd.s, group, values, rank);
+  };
+  if (truncator) {
+    truncator->run([&](const LowRankSlices& group) {
+      const bool tall = slices.rows() > slices.columns();
+      linalg::ThinSvd svd = linalg::stack_svd(call, tall ? group.left : group.right, Precision::wide);
+      (tall ? svd.vh : svd.u) =
+          tall ? linalg::multiply(call, svd.vh, group.right) : linalg::multiply(call, group.left, svd.u);
+      keep(group.frequencies, svd);
+    });
+  } else {
+    for (const Range group : slices.groups_to_factorize(call))
+      keep(group, linalg::stack_svd(call, slices.matrices(call, group), Precision::native));
+  }
+  return {u.leave<T>(call), diagonal_tensor<T>(call, values, slices.frequencies(), dtype, slices.exponent()),
+          v.leave<T>(call), budget.accuracy()};
 }
 
 }  // namespace
@@ -121,21 +145,22 @@ template <Domain T>
 Svd<T> svd(const T& a, const TruncationOptions& options, const Context& context) {
   const Shape shape = checked_shape("tubal.svd", a);
   const DType dtype = memory_of(a).dtype();
-  linalg::Budget budget = budget_for("tubal.svd", options, dtype);
+  const linalg::Limits limits = budget_for("tubal.svd", options, dtype).next();
+  const bool whole = !options.tol && limits.max_rank >= std::min(shape[0], shape[1]);
   Call call(context, memory_of(a).device(), options.seed);
-  Scaled scaled = enter_scaled(call, "tubal.svd", a);
-  const Frequencies frequencies = frequencies_of(scaled.spectrum);
-  call->monitor().begin_stage(1, static_cast<double>(scaled.spectrum.slices.bytes()));
-  const bool whole = !options.tol && budget.next().max_rank >= std::min(shape[0], shape[1]);
-  linalg::ThinSvd factors =
-      whole ? slice_svd(call, scaled.spectrum, Precision::native) : truncated_svd(call, scaled.spectrum, budget);
-  scaled.spectrum = {};
-  const Tensor v = linalg::conjugated(call, call.copy(transposed(std::exchange(factors.vh, {})), complex_of(dtype)));
-  Svd<T> result{leave<T>(call, frequencies.with(std::exchange(factors.u, {})), dtype),
-                diagonal_tensor<T>(call, factors.s, frequencies, dtype, scaled.exponent),
-                leave<T>(call, frequencies.with(v), dtype), budget.accuracy()};
+  const stream::Store input(memory_of(a));
+  std::optional<Svd<T>> result = stream::try_resident(call, input, (whole ? 4 : 2) * input.bytes(), [&](const Tensor&) {
+    Scaled scaled = enter_scaled(call, "tubal.svd", a);
+    call->monitor().begin_stage(1, static_cast<double>(scaled.spectrum.slices.bytes()));
+    return whole ? whole_svd<T>(call, std::move(scaled), dtype)
+                 : grouped_svd<T>(call, StoredSlices(scaled), options, dtype, false);
+  });
+  if (!result) {
+    const std::conditional_t<std::same_as<T, Tensor>, stream::Store, Spectrum> source(a);
+    result = grouped_svd<T>(call, StoredSlices::scaled(call, "tubal.svd", source), options, dtype, whole);
+  }
   call.finish();
-  return result;
+  return *result;
 }
 
 template Qr<Tensor> qr(const Tensor&, const Context&);

@@ -10,10 +10,10 @@
 
 namespace tenfold::tubal {
 
-Shape checked_shape(std::string_view caller, const Tensor& x) {
-  require(x.order() == 3 && x.size() > 0, caller, ": a tensor needs a shape (m, n, k) with no extent of 0, got ",
-          x.shape());
-  return x.shape();
+Shape checked_shape(std::string_view caller, const Shape& shape) {
+  require(shape.size() == 3 && element_count(shape) > 0, caller,
+          ": a tensor needs a shape (m, n, k) with no extent of 0, got ", shape);
+  return shape;
 }
 
 Shape checked_shape(std::string_view caller, const Spectrum& x) {
@@ -103,10 +103,15 @@ Tensor real_slices(Call& call, const Spectrum& spectrum) {
                    real_part(spectrum.slices.dtype()));
 }
 
-void store_real_slices(Call& call, const Tensor& stack, const Spectrum& spectrum) {
-  const Tensor complex = call.zeros(stack.shape(), spectrum.slices.dtype());
+Tensor complex_copy(Call& call, const Tensor& stack, DType dtype) {
+  Tensor complex = call.zeros(stack.shape(), dtype);
   call->copy(stack, linalg::real_parts(complex));
-  call->copy(complex, spectrum.slices.sliced(0, frequencies_of(spectrum).real_ones()));
+  return complex;
+}
+
+void store_real_slices(Call& call, const Tensor& stack, const Spectrum& spectrum) {
+  call->copy(complex_copy(call, stack, spectrum.slices.dtype()),
+             spectrum.slices.sliced(0, frequencies_of(spectrum).real_ones()));
 }
 
 // Complex arithmetic usually keeps real matrices real, and one batch is faster than two. Random directions, or a

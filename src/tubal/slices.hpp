@@ -20,8 +20,10 @@ struct Frequencies {
   Range real_ones() const { return {0, real ? 2 - length % 2 : 0, std::max<Index>(length / 2, 1)}; }
   Range complex_ones() const { return {real ? 1 : 0, count() - real_ones().count}; }
 
+  bool is_real(Index f) const { return real && 2 * f % length == 0; }
+
   /// How many of all the frequencies one stands for.
-  double weight(Index f) const { return real && 2 * f % length != 0 ? 2 : 1; }
+  double weight(Index f) const { return real && !is_real(f) ? 2 : 1; }
 
   Spectrum with(Tensor slices) const { return {std::move(slices), length, real}; }
 
@@ -37,7 +39,8 @@ inline Tensor with_memory(const Tensor& /*x*/, Tensor memory) { return memory; }
 inline Spectrum with_memory(const Spectrum& x, Tensor memory) { return frequencies_of(x).with(std::move(memory)); }
 
 /// The shape (m, n, k), after checking that there is one. `caller` names the public function in errors.
-Shape checked_shape(std::string_view caller, const Tensor& x);
+Shape checked_shape(std::string_view caller, const Shape& shape);
+inline Shape checked_shape(std::string_view caller, const Tensor& x) { return checked_shape(caller, x.shape()); }
 Shape checked_shape(std::string_view caller, const Spectrum& x);
 
 /// Contiguous slices on the working device. They may be the caller's own.
@@ -67,6 +70,9 @@ void multiply_by_power_of_two(Call& call, const Tensor& tensor, int exponent);
 
 /// The real slices as a real stack.
 Tensor real_slices(Call& call, const Spectrum& spectrum);
+
+/// A real stack as a complex one.
+Tensor complex_copy(Call& call, const Tensor& stack, DType dtype);
 
 /// Stores a real stack as the real ones among complex slices.
 void store_real_slices(Call& call, const Tensor& stack, const Spectrum& spectrum);

@@ -1,6 +1,23 @@
 #include "tubal/truncation.hpp"
 
 namespace tenfold::tubal {
+namespace {
+
+std::vector<linalg::WeightedBatch> batches_of(Call& call, const StoredSlices& slices,
+                                              const std::vector<Range>& groups) {
+  std::vector<linalg::WeightedBatch> batches;
+  for (const Range group : groups) {
+    const auto load = [&call, &slices, group] {
+      const Tensor matrices = slices.matrices(call, group);
+      return slices.rows() > slices.columns() ? transposed(matrices) : matrices;
+    };
+    batches.push_back(
+        {load, group.count, std::min(slices.rows(), slices.columns()), slices.frequencies().weight(group.start)});
+  }
+  return batches;
+}
+
+}  // namespace
 
 linalg::Budget budget_for(std::string_view caller, const TruncationOptions& options, DType dtype) {
   constexpr Index transforms = 14;
@@ -9,25 +26,23 @@ linalg::Budget budget_for(std::string_view caller, const TruncationOptions& opti
   return budget;
 }
 
-std::vector<LowRankSlices> truncate_slices(Call& call, const Spectrum& spectrum, linalg::Ranks ranks,
-                                           linalg::Budget& budget) {
-  const Frequencies frequencies = frequencies_of(spectrum);
-  const bool tall = spectrum.slices.extent(1) > spectrum.slices.extent(2);
-  std::vector<linalg::WeightedBatch> batches;
-  std::vector<LowRankSlices> groups;
-  const auto add = [&](Range range, const Tensor& matrices) {
-    batches.push_back({tall ? transposed(matrices) : matrices, frequencies.weight(range.start)});
-    groups.push_back({range, {}, {}, {}});
-  };
-  if (spectrum.real) add(frequencies.real_ones(), real_slices(call, spectrum));
-  if (const Range range = frequencies.complex_ones(); range.count > 0) add(range, spectrum.slices.sliced(0, range));
-  for (std::size_t group = 0;
-       auto& [basis, projection, kept] : linalg::truncate_jointly(call, batches, ranks, budget)) {
-    groups[group] = {groups[group].frequencies, tall ? transposed(projection) : basis,
-                     tall ? transposed(basis) : projection, std::move(kept)};
-    ++group;
-  }
-  return groups;
+SliceTruncator::SliceTruncator(Call& call, const StoredSlices& slices, linalg::Ranks ranks, linalg::Budget& budget)
+    : tall_(slices.rows() > slices.columns()),
+      groups_(slices.groups_to_factorize(call)),
+      joint_(call, batches_of(call, slices, groups_), ranks, budget,
+             slices.is_streamed() ? linalg::Held::in_turn : linalg::Held::together) {}
+
+Shape SliceTruncator::most_ranks() const {
+  Shape ranks;
+  for (std::size_t group = 0; group < groups_.size(); ++group) place(joint_.most_ranks()[group], groups_[group], ranks);
+  return ranks;
+}
+
+void SliceTruncator::run(const std::function<void(const LowRankSlices&)>& take) {
+  joint_.run([&](std::size_t group, const linalg::JointTruncation& kept) {
+    take({groups_[group], tall_ ? transposed(kept.projection) : kept.basis,
+          tall_ ? transposed(kept.basis) : kept.projection, kept.ranks});
+  });
 }
 
 linalg::ThinSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision) {

@@ -5,7 +5,7 @@
 #include "linalg/thin_svd.hpp"
 #include "linalg/threshold.hpp"
 #include "tenfold/tubal_models.hpp"
-#include "tubal/slices.hpp"
+#include "tubal/stored_slices.hpp"
 
 namespace tenfold::tubal {
 
@@ -20,10 +20,31 @@ struct LowRankSlices {
 /// The transforms round about as much as a few more truncations would.
 linalg::Budget budget_for(std::string_view caller, const TruncationOptions& options, DType dtype);
 
-/// The real slices and then the complex ones, of those that there are. One of the two factors is orthonormal: `left`,
-/// unless the slices are tall.
-std::vector<LowRankSlices> truncate_slices(Call& call, const Spectrum& spectrum, linalg::Ranks ranks,
-                                           linalg::Budget& budget);
+/// Copies a group's values, `width` for each frequency, to their places among those of all the frequencies.
+template <typename T>
+void place(const std::vector<T>& values, Range group, std::vector<T>& all, Index width = 1) {
+  all.resize(std::max<Index>(std::ssize(all), (group.start + (group.count - 1) * group.step + 1) * width));
+  for (Index entry = 0; entry < group.count; ++entry)
+    std::copy_n(&values[entry * width], width, &all[(group.start + entry * group.step) * width]);
+}
+
+/// Truncates all the slices as one tensor.
+class SliceTruncator {
+ public:
+  SliceTruncator(Call& call, const StoredSlices& slices, linalg::Ranks ranks, linalg::Budget& budget);
+
+  /// For each frequency.
+  Shape most_ranks() const;
+
+  /// Hands over the real slices and then the complex ones, in groups of rising frequency. One of the two factors is
+  /// orthonormal: `left`, unless the slices are tall.
+  void run(const std::function<void(const LowRankSlices&)>& take);
+
+ private:
+  bool tall_;
+  std::vector<Range> groups_;
+  linalg::JointTruncator joint_;
+};
 
 /// The caller's result, times 2^exponent.
 Compressed pack(Call& call, const std::vector<LowRankSlices>& groups, const Shape& shape, DType dtype, int exponent,

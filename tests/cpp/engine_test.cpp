@@ -47,7 +47,7 @@ TEST_P(Engine, FindsAPlantedRankInAnyUnfoldingFromBlocks) {
     linalg::Budget budget("test", {.tol = 0.02}, dtype(), 1);
     const linalg::Truncation truncation = linalg::truncate(call(), source, budget);
     EXPECT_EQ(truncation.projection.shape(), (Shape{shape[0], 4, shape[2]}));
-    const double error = (get(truncation.bases.front()) * get(truncation.projection)).distance(a);
+    const double error = (get(truncation.bases.front()) * get(truncation.projection.tensor())).distance(a);
     EXPECT_LT(error, 0.02);
     EXPECT_NEAR(budget.accuracy().error / error, 1, 0.01);
     EXPECT_LE(source.passes(), 2);
@@ -75,7 +75,8 @@ TEST_P(Engine, TruncatesSeveralModesInTwoPasses) {
   const linalg::Truncation truncation = linalg::truncate(call(), source, linalg::Schedule::chain({4, 3, 4}), budget);
   ASSERT_EQ(truncation.bases.size(), 3U);
   EXPECT_EQ(truncation.bases[2].shape(), (Shape{1, 4 * truncation.bases[1].extent(2), 2}));
-  EXPECT_NEAR(get(truncation.projection).energy() / a.energy(), 1 - std::pow(budget.accuracy().error, 2), 1e-6);
+  EXPECT_NEAR(get(truncation.projection.tensor()).energy() / a.energy(), 1 - std::pow(budget.accuracy().error, 2),
+              1e-6);
   EXPECT_EQ(source.passes(), 2);
 }
 

@@ -48,7 +48,13 @@ def _received(result: Any, library: Library) -> Any:
     return library.receive(result) if isinstance(result, _core.Tensor) else result
 
 
-def _run(function: Callable[..., Any], operands: list[Operand], device: str | None, *options: Any) -> Any:
+def _run(
+    function: Callable[..., Any],
+    operands: list[Operand],
+    device: str | None,
+    *options: Any,
+    memory_limit: int | None = None,
+) -> Any:
     spectra = [operand for operand in operands if isinstance(operand, Spectrum)]
     if spectra:
         operands = [operand if isinstance(operand, Spectrum) else fft(operand, device=device) for operand in operands]
@@ -62,7 +68,9 @@ def _run(function: Callable[..., Any], operands: list[Operand], device: str | No
     shared: list[Any] = [library.share(array) for array in arrays]
     if spectra:
         shared = [_core.Spectrum(slices, x.length, x.real) for slices, x in zip(shared, operands, strict=True)]
-    return _received(function(*shared, *options, plain_context(device, library.stream(arrays[0]))), library)
+    return _received(
+        function(*shared, *options, plain_context(device, library.stream(arrays[0]), None, memory_limit)), library
+    )
 
 
 def _as_complex(spectrum: Spectrum) -> Spectrum:
@@ -97,14 +105,14 @@ def identity(n: int, k: int, dtype: Any = None, *, like: Array = None) -> Array:
     return library.receive(_core.tubal_identity(operator.index(n), operator.index(k), name, view))
 
 
-def product(a: Operand, b: Operand, *, device: str | None = None) -> Operand:
-    """The t-product of shapes ``(m, l, k)`` and ``(l, n, k)``.
+def product(a: Operand, b: Operand, *, device: str | None = None, memory_limit: int | None = None) -> Operand:
+    """The t-product of shapes ``(m, l, k)`` and ``(l, n, k)``. It streams if it must, or to keep to `memory_limit`.
 
     Example:
         >>> product([[[1, 2, 3]]], [[[4, 5, 6]]]).round(9)
         array([[[31., 31., 28.]]])
     """
-    return _run(_core.tubal_product, [a, b], device)
+    return _run(_core.tubal_product, [a, b], device, memory_limit=memory_limit)
 
 
 def transpose(a: Operand, *, device: str | None = None) -> Operand:
@@ -135,15 +143,23 @@ def normalize(x: Operand, *, device: str | None = None) -> tuple[Operand, Operan
 
 
 def svd(
-    a: Operand, tol: float | None = None, max_rank: int | None = None, *, device: str | None = None, seed: int = 0
+    a: Operand,
+    tol: float | None = None,
+    max_rank: int | None = None,
+    *,
+    device: str | None = None,
+    seed: int = 0,
+    memory_limit: int | None = None,
 ) -> tuple[Operand, Operand, Operand]:
     """The thin t-SVD, ``a = u * s * transpose(v)``, whose `s` has diagonal frontal slices. With no limit, it is whole.
 
     Args:
         tol: The largest relative Frobenius error of the whole. Every frequency keeps one rank; `compress` needs less.
         max_rank: The largest tubal rank. If it prevents `tol`, a `ToleranceWarning` is given.
+        memory_limit: The bytes that may be allocated beside the result. What does not fit is streamed.
     """
-    u, s, v, error, tol_met = _run(_core.tubal_svd, [a], device, truncation_options("tubal.svd", tol, max_rank, seed))
+    options = truncation_options("tubal.svd", tol, max_rank, seed)
+    u, s, v, error, tol_met = _run(_core.tubal_svd, [a], device, options, memory_limit=memory_limit)
     if not tol_met:
         warn_unmet("tubal.svd", tol, max_rank, error)
     return u, s, v

@@ -64,10 +64,11 @@ def compress(
     device: str | None = None,
     seed: int = 0,
     progress: Progress = None,
+    memory_limit: int | None = None,
 ) -> Compressed:
     """Truncates each frequency's slice. Under `tol`, they all keep their singular values above one threshold.
 
-    The arguments are those of `tt.decompose`, and `a` has a shape ``(m, n, k)``.
+    The arguments are as in `tt.decompose`, and `a` has a shape ``(m, n, k)``.
 
     Example:
         >>> import numpy as np
@@ -75,7 +76,9 @@ def compress(
         >>> compress(1 + np.cos(i + j) * np.cos(np.pi * k / 3), tol=1e-9).ranks
         (1, 2, 0, 0)
     """
-    return decompose_as(Compressed, "tubal.compress", _core.tubal_compress, a, (tol, max_rank, seed), device, progress)
+    return decompose_as(
+        Compressed, "tubal.compress", _core.tubal_compress, a, (tol, max_rank, seed), device, progress, memory_limit
+    )
 
 
 class CompletionWarning(UserWarning):

@@ -10,11 +10,12 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(Monitor& monitor) : Backend(Device::cpu(), monitor) {}
 
   Index capacity() const override;
+  Index available() const override;
   std::unique_ptr<blocks::Operations> block_operations() override;
   std::unique_ptr<sparse::Operations> sparse_operations() override;
-  RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   void synchronize() override {}
   void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) override;
+  void stream(Index blocks, Index bytes, const Fill& fill, const Use& use) override;
   void download(const RawTensor& from, const RawTensor& host) override { copy_raw(from, host); }
   void copy_raw(const RawTensor& from, const RawTensor& to) override;
   TileMemory tile_memory(Overlap overlap) const override;
@@ -50,6 +51,9 @@ class CpuBackend final : public Backend {
   SingularTriplets svd(const Tensor& matrices) override;
 
  private:
+  std::shared_ptr<void> allocate_pooled(Index bytes) override;
+  std::shared_ptr<void> allocate_exactly(Index bytes) override;
+  Index footprint(Index bytes) const override;
   void convert(const Tensor& from, const Tensor& to) override;
 };
 

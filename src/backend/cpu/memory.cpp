@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <future>
+#include <string>
 
 #include "backend/copy_plan.hpp"
 #include "backend/cpu/cpu_backend.hpp"
@@ -16,6 +18,19 @@ namespace tenfold::cpu {
 namespace {
 
 constexpr Index huge_page = Index{2} << 20U;
+
+/// Under this, a block is not worth a mapping of its own.
+constexpr Index mapped_from = Index{64} << 10U;
+
+/// The number after `name` in a file of the kernel's, or 0.
+Index figure(const char* path, const char* name) {
+  std::ifstream file(path);
+  for (std::string word; file >> word && word != name;) {
+  }
+  Index value = 0;
+  file >> value;
+  return value;
+}
 
 /// Calls move(offsets, count) for runs along the first mode.
 template <typename Move>
@@ -70,14 +85,40 @@ Index CpuBackend::capacity() const {
   return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(installed, limit) : installed;
 }
 
-RawTensor CpuBackend::allocate_raw(const Shape& shape, Index element_size) {
-  const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
+Index CpuBackend::available() const {
+  return std::min(1024 * figure("/proc/meminfo", "MemAvailable:"),
+                  capacity() - figure("/sys/fs/cgroup/memory.stat", "anon"));
+}
+
+std::shared_ptr<void> CpuBackend::allocate_pooled(Index bytes) {
   const Index alignment = bytes >= huge_page ? huge_page : 64;
   void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
   if (data == nullptr) throw OutOfMemory("cpu", bytes);
   // Faulting in small pages costs more than the pass that fills them.
   if (alignment == huge_page) madvise(data, round_up(bytes, alignment), MADV_HUGEPAGE);
-  return {data, element_size, shape, {}, device(), std::shared_ptr<void>(data, std::free)};
+  return {data, std::free};
+}
+
+std::shared_ptr<void> CpuBackend::allocate_exactly(Index bytes) {
+  if (bytes < mapped_from) return allocate_pooled(bytes);
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) throw OutOfMemory("cpu", bytes);
+  madvise(data, bytes, MADV_HUGEPAGE);
+  return {data, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+Index CpuBackend::footprint(Index bytes) const { return round_up(bytes, bytes < mapped_from ? 64 : 4096); }
+
+void CpuBackend::stream(Index blocks, Index bytes, const Fill& fill, const Use& use) {
+  const RawTensor buffers[] = {allocate_raw({bytes}, 1), allocate_raw({blocks > 1 ? bytes : 0}, 1)};
+  if (blocks > 0) fill(0, buffers[0].data());
+  for (Index block = 0; block < blocks; ++block) {
+    std::future<Index> next;
+    if (block + 1 < blocks)
+      next = std::async(std::launch::async, std::cref(fill), block + 1, buffers[1 - block % 2].data());
+    use(block, buffers[block % 2].data());
+    if (next.valid()) next.get();
+  }
 }
 
 void CpuBackend::upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) {

@@ -103,6 +103,7 @@ class TiledProduct {
   }
 
   void run(Backend& backend) {
+    parts_ = backend.affordable(parts_, out_.count * out_.rows * out_.columns * Index{sizeof(T)});
     const bool staged = parts_ > 1 || options_.hermitian;
     const Tensor sums = backend.allocate({staged ? out_.count * parts_ : 0, out_.rows, out_.columns}, dtype_of<T>());
     const Matrices partial(sums);
@@ -212,6 +213,7 @@ Traits CpuBackend::traits() const {
           .native_svd = true,
           .batches_small_contractions = false,
           .flops_per_operation = 2e5,
+          .streamed_flops_per_byte = 16,
           .on_chip_bytes = 0};
 }
 

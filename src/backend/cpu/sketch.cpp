@@ -43,7 +43,7 @@ double sketch_columns(const Matrices& block, const Matrices& out, Index first, I
     R* target = to + (bucket + skipped) * out.column_stride * parts;
     for (Index i = 0; i < length * parts; ++i) signs[i] = sketch_sign(options.seed, column + skipped + i / parts);
     double sum = 0;
-    if (block.row_major()) {
+    if (out.row_major()) {
       for (Index row = 0; row < block.rows; ++row) {
         sum += add_signed(source + row * block.row_stride * parts, signs.data(), target + row * out.row_stride * parts,
                           length * parts, block.row_stride * parts);
@@ -59,7 +59,7 @@ double sketch_columns(const Matrices& block, const Matrices& out, Index first, I
 
   if (begin == 0) {
     const Matrices tile = out.block(0, 0, first, out.rows, count);
-    const Matrices lines = block.row_major() ? tile : tile.transposed();
+    const Matrices lines = out.row_major() ? tile : tile.transposed();
     for (Index line = 0; line < lines.rows; ++line) {
       std::fill_n(reinterpret_cast<T*>(lines.data) + line * lines.row_stride, lines.columns, T{});
     }
@@ -79,7 +79,7 @@ void CpuBackend::sketch(const Tensor& block, const Tensor& out, const Tensor& en
   const Matrices from(block);
   const Matrices to(out);
   // A tile of the sketch stays in cache while every segment is added to it.
-  const Index height = from.row_major() ? 32 : from.rows;
+  const Index height = to.row_major() ? 32 : from.rows;
   const Index width = std::max<Index>(1, (256 << 10) / (height * size_of(from.dtype)));
   const Index tiles_along = ceil_div(to.columns, width);
   const Index tiles = tiles_along * ceil_div(from.rows, height);

@@ -89,6 +89,7 @@ void CpuBackend::divide(const Tensor& y, const Tensor& triangle) {
 Eigenpairs CpuBackend::eigh(const Tensor& gram) {
   const auto n = static_cast<int>(gram.extent(1));
   Eigenpairs result{allocate({gram.extent(0), n}, DType::float64), allocate(gram.shape(), gram.dtype())};
+  const auto lapacks = claim(3 * gram.bytes() / gram.extent(0) * std::min<Index>(gram.extent(0), thread_count()));
   with_wide_type(gram.dtype(), [&]<typename T>(T) {
     for_each_matrix(monitor(), gram, 384, [&](Index entry) {
       const T* g = gram.data<T>() + entry * n * n;
@@ -176,6 +177,7 @@ SingularTriplets CpuBackend::svd(const Tensor& matrices) {
   const auto n = static_cast<int>(matrices.extent(2));
   SingularTriplets result{allocate({batch, m, m}, matrices.dtype()), allocate({batch, m}, DType::float64),
                           allocate(matrices.shape(), matrices.dtype())};
+  const auto lapacks = claim(6 * matrices.bytes() / batch * std::min<Index>(batch, thread_count()));
   with_type(matrices.dtype(), [&]<typename T>(T) {
     for_each_matrix(monitor(), matrices, 384, [&](Index entry) {
       const T* a = matrices.data<T>() + entry * m * n;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 
@@ -44,6 +45,13 @@ class SerialBlas {
 }  // namespace
 
 int thread_count() { return forked ? 1 : omp_get_max_threads(); }
+
+ThreadShare::ThreadShare(int processes) : restored_(omp_get_max_threads()) {
+  if (std::getenv("OMP_NUM_THREADS") == nullptr)
+    omp_set_num_threads(std::clamp(omp_get_num_procs() / processes, 1, restored_));
+}
+
+ThreadShare::~ThreadShare() { omp_set_num_threads(restored_); }
 
 void parallel_for(Monitor& monitor, Index count, double work, const std::function<void(Index)>& task, int threads) {
   const SerialBlas serial;

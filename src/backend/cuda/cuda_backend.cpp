@@ -35,8 +35,9 @@ CudaBackend::~CudaBackend() {
   if (drew_from_pool_ && !recorded_) gpu_.trim();
 }
 
-RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
-  const Index bytes = std::max<Index>(element_count(shape) * element_size, 1);
+Index CudaBackend::available() const { return gpu_.available(); }
+
+std::shared_ptr<void> CudaBackend::allocate_pooled(Index bytes) {
   BlockCache* cache = recorded_ ? nullptr : &toolbox_->blocks();
   void* data = recorded_ ? nullptr : cache->take(bytes);
   if (data == nullptr) {
@@ -51,8 +52,25 @@ RawTensor CudaBackend::allocate_raw(const Shape& shape, Index element_size) {
     cudaDeviceSynchronize();
     cudaFreeAsync(memory, nullptr);
   };
-  return {data, element_size, shape, {}, device(), std::shared_ptr<void>(data, release)};
+  return {data, release};
 }
+
+std::shared_ptr<void> CudaBackend::allocate_exactly(Index bytes) {
+  void* data = try_allocate(bytes);
+  if (data == nullptr) {  // the pool may be keeping it
+    Gpu::release_workspaces();
+    data = try_allocate(bytes);
+  }
+  if (data == nullptr) throw OutOfMemory(device().name(), bytes);
+  return {data, [index = device().index](void* memory) {
+            const CurrentDevice current(index);
+            cudaDeviceSynchronize();
+            cudaFree(memory);
+          }};
+}
+
+// The driver maps pages of 2 MiB, which only blocks of up to 1 MiB share.
+Index CudaBackend::footprint(Index bytes) const { return round_up(bytes, bytes <= 1 << 20 ? 512 : 2 << 20); }
 
 RawTensor CudaBackend::allocate_tightly(Index bytes) {
   void* data = toolbox_->tight_block(std::max<Index>(bytes, 1));

@@ -16,13 +16,14 @@ class CudaBackend final : public Backend {
   ~CudaBackend() override;
 
   Index capacity() const override { return gpu_.total_memory(); }
+  Index available() const override;
   std::unique_ptr<blocks::Operations> block_operations() override;
   std::unique_ptr<sparse::Operations> sparse_operations() override;
-  RawTensor allocate_raw(const Shape& shape, Index element_size) override;
   RawTensor allocate_tightly(Index bytes) override;
   void synchronize() override;
   void leave_running() override;
   void upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) override;
+  void stream(Index blocks, Index bytes, const Fill& fill, const Use& use) override;
   void download(const RawTensor& from, const RawTensor& host) override;
   void copy_raw(const RawTensor& from, const RawTensor& to) override;
   TileMemory tile_memory(Overlap overlap) const override;
@@ -61,7 +62,13 @@ class CudaBackend final : public Backend {
  private:
   class BlockOperations;
 
+  std::shared_ptr<void> allocate_pooled(Index bytes) override;
+  std::shared_ptr<void> allocate_exactly(Index bytes) override;
+  Index footprint(Index bytes) const override;
   void convert(const Tensor& from, const Tensor& to) override;
+
+  /// The toolbox's ring, with buffers of at least `block_bytes` and of `bytes`.
+  Staging& staging(Index bytes = 0);
 
   /// Of one dtype, with a row-major `out` and no conjugate that is not also transposed.
   void cublas_product(const Matrices& a, const Matrices& b, const Matrices& out, std::complex<double> scale,
@@ -94,6 +101,8 @@ class CudaBackend final : public Backend {
   cudaStream_t stream_;
   std::unique_ptr<Toolbox> toolbox_;
   kernels::Queue queue_;
+  std::shared_ptr<void> staging_claim_;
+  Index staging_bytes_ = 0;
   bool waits_ = true;
   bool drew_from_pool_ = false;
 

@@ -1,5 +1,6 @@
 #include "backend/cuda/gpu.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <utility>
@@ -33,6 +34,14 @@ void check(cusolverStatus_t status, const char* action) {
   if (status != CUSOLVER_STATUS_SUCCESS) throw DeviceError(text("cuSOLVER failed to ", action, ": status ", status));
 }
 
+void* try_allocate(Index bytes) {
+  void* block = nullptr;
+  if (const cudaError_t status = cudaMalloc(&block, bytes); status != cudaErrorMemoryAllocation)
+    check(status, "allocate");
+  cudaGetLastError();
+  return block;
+}
+
 cublasHandle_t Toolbox::blas(cudaStream_t stream) {
   if (blas_ == nullptr) check(cublasCreate(&blas_), "start");
   check(cublasSetStream(blas_, stream), "take a stream");
@@ -48,10 +57,7 @@ cusolverDnHandle_t Toolbox::solver(cudaStream_t stream) {
 void* Toolbox::tight_block(Index bytes) {
   if (bytes <= tight_bytes_) return tight_block_;
   free_tight_block();
-  void* block = nullptr;
-  if (const cudaError_t status = cudaMalloc(&block, bytes); status != cudaErrorMemoryAllocation)
-    check(status, "allocate");
-  cudaGetLastError();
+  void* block = try_allocate(bytes);
   tight_bytes_ = block == nullptr ? 0 : bytes;
   return tight_block_ = block;
 }
@@ -75,15 +81,23 @@ void* Toolbox::mailbox() {
   return mailbox_;
 }
 
-Staging& Toolbox::staging() {
-  if (staging_.stream != nullptr) return staging_;
-  void* memory = pinned(Staging::count * Staging::buffer_bytes);
-  for (int slot = 0; slot < Staging::count; ++slot) {
-    staging_.buffers[slot] = static_cast<std::byte*>(memory) + slot * Staging::buffer_bytes;
-    check(cudaEventCreateWithFlags(&staging_.transferred[slot], cudaEventDisableTiming), "create an event");
+Staging& Toolbox::staging(Index buffer_bytes) {
+  if (staging_.stream == nullptr) {
+    const auto create = [](cudaEvent_t& event) {
+      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+    };
+    for (auto* events : {&staging_.transferred, &staging_.arrived, &staging_.used})
+      std::ranges::for_each(*events, create);
+    create(staging_.started);
+    check(cudaStreamCreateWithFlags(&staging_.stream, cudaStreamNonBlocking), "create a stream");
   }
-  check(cudaEventCreateWithFlags(&staging_.started, cudaEventDisableTiming), "create an event");
-  check(cudaStreamCreateWithFlags(&staging_.stream, cudaStreamNonBlocking), "create a stream");
+  if (buffer_bytes <= staging_.buffer_bytes) return staging_;
+  for (cudaEvent_t event : staging_.transferred) check(cudaEventSynchronize(event), "finish a transfer");
+  staging_.buffer_bytes = 0;
+  check(cudaFreeHost(std::exchange(staging_.buffers[0], nullptr)), "release memory");
+  auto* memory = static_cast<std::byte*>(pinned(Staging::count * buffer_bytes));
+  for (int slot = 0; slot < Staging::count; ++slot) staging_.buffers[slot] = memory + slot * buffer_bytes;
+  staging_.buffer_bytes = buffer_bytes;
   return staging_;
 }
 
@@ -130,6 +144,17 @@ void* Gpu::allocate(Index bytes, cudaStream_t stream) {
   }
   check(status, "allocate");
   return data;
+}
+
+Index Gpu::available() const {
+  std::size_t free_memory = 0;
+  std::size_t total = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t used = 0;
+  check(cudaMemGetInfo(&free_memory, &total), "describe the GPU");
+  check(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrReservedMemCurrent, &reserved), "describe the pool");
+  check(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrUsedMemCurrent, &used), "describe the pool");
+  return static_cast<Index>(free_memory + reserved - used);
 }
 
 void Gpu::trim() {

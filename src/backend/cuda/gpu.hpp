@@ -24,13 +24,21 @@ constexpr cudaDataType data_type(DType dtype) {
   return is_wide(dtype) ? CUDA_R_64F : CUDA_R_32F;
 }
 
+/// Memory from outside the pool. Null if the GPU has no room.
+void* try_allocate(Index bytes);
+
 /// A ring of pinned buffers, each with an event that marks the end of its last transfer.
 struct Staging {
-  static constexpr Index buffer_bytes = Index{32} << 20U;
   static constexpr int count = 3;
 
+  Index buffer_bytes = 0;
   std::array<std::byte*, count> buffers{};
   std::array<cudaEvent_t, count> transferred{};
+
+  /// For a stream of blocks: when each slot's buffer on the GPU was filled, and when it was last used.
+  std::array<cudaEvent_t, count> arrived{};
+  std::array<cudaEvent_t, count> used{};
+
   cudaStream_t stream = nullptr;
   cudaEvent_t started = nullptr;
 };
@@ -40,7 +48,7 @@ class Toolbox {
  public:
   cublasHandle_t blas(cudaStream_t stream);
   cusolverDnHandle_t solver(cudaStream_t stream);
-  Staging& staging();
+  Staging& staging(Index buffer_bytes);
   BlockCache& blocks() { return blocks_; }
 
   /// One block from outside the pool, which is kept for the next call. Null if the GPU has no room.
@@ -83,6 +91,9 @@ class Gpu {
 
   /// Stream-ordered, from a pool that keeps freed memory for the next call.
   void* allocate(Index bytes, cudaStream_t stream);
+
+  /// What the driver has free, and the pool unused.
+  Index available() const;
 
   /// Returns unused memory beyond a sixteenth of the card to the driver.
   void trim();

@@ -85,6 +85,7 @@ Traits CudaBackend::traits() const {
           .native_svd = false,
           .batches_small_contractions = true,
           .flops_per_operation = 3e8,
+          .streamed_flops_per_byte = 512,
           .on_chip_bytes = Index{queue_.multiprocessors} * queue_.shared_memory / 2};
 }
 

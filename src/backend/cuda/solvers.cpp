@@ -109,7 +109,7 @@ Eigenpairs CudaBackend::eigh(const Tensor& gram) {
   const cudaDataType type = data_type(gram.dtype());
   auto* handle = toolbox_->solver(stream_);
   // A few large matrices are faster one by one. Otherwise the groups bound the solver's workspace.
-  const Index group = batch <= 3 && n > 256 ? 1 : std::max<Index>(1, (Index{1} << 25U) / (n * n));
+  const Index group = batch <= 3 && n > 256 ? 1 : affordable((Index{1} << 25U) / (n * n), 8 * gram.bytes() / batch);
   bool solved = true;
   for (Index first = 0; first < batch && solved; first += group) {
     const Index count = std::min(group, batch - first);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/threads.hpp"
 #include "backend/cuda/cuda_backend.hpp"
 #include "core/integer.hpp"
@@ -27,11 +28,21 @@ void gather(Monitor& monitor, std::byte* to, const std::byte* from, Index rows, 
 
 }  // namespace
 
+Staging& CudaBackend::staging(Index bytes) {
+  bytes = round_up(std::max(bytes, block_bytes()), 4096);
+  if (bytes > staging_bytes_) {
+    staging_claim_ = nullptr;
+    staging_claim_ = claim(Staging::count * bytes);
+    staging_bytes_ = bytes;
+  }
+  return toolbox_->staging(bytes);
+}
+
 void CudaBackend::upload(const RawTensor& host, const RawTensor& to, const Arrival& arrived) {
   const Index rows = host.extent(0);
   const Index element = host.element_size();
   const Index pitch = host.extent(1) * element;
-  const Index width = Staging::buffer_bytes / rows / 4096 * 4096;
+  const Index width = block_bytes() / rows / 4096 * 4096;
   if (host.bytes() < staged_from) {
     check(cudaMemcpyAsync(to.data(), host.data(), host.bytes(), cudaMemcpyHostToDevice, stream_), "upload");
     if (arrived) arrived({.count = host.extent(1)});
@@ -43,7 +54,7 @@ void CudaBackend::upload(const RawTensor& host, const RawTensor& to, const Arriv
     return;
   }
 
-  Staging& staging = toolbox_->staging();
+  Staging& staging = this->staging();
   check(cudaEventRecord(staging.started, stream_), "upload");
   check(cudaStreamWaitEvent(staging.stream, staging.started), "upload");
   for (Index offset = 0, turn = 0; offset < pitch; offset += width, ++turn) {
@@ -60,9 +71,38 @@ void CudaBackend::upload(const RawTensor& host, const RawTensor& to, const Arriv
   }
 }
 
+// Each block is sent before the one ahead of it is used, so that the link stays busy even if that use waits for the
+// GPU.
+void CudaBackend::stream(Index blocks, Index bytes, const Fill& fill, const Use& use) {
+  Staging& staging = this->staging(bytes);
+  std::vector<RawTensor> buffers;
+  while (std::ssize(buffers) < std::min<Index>(blocks, Staging::count)) buffers.push_back(allocate_raw({bytes}, 1));
+  // After a failure, a copy into the buffers may still be under way.
+  const std::unique_ptr<CUstream_st, decltype(&cudaStreamSynchronize)> drained(staging.stream, cudaStreamSynchronize);
+  check(cudaEventRecord(staging.started, stream_), "upload");
+  check(cudaStreamWaitEvent(staging.stream, staging.started), "upload");
+  for (Index block = 0; block <= blocks; ++block) {
+    if (const Index slot = block % Staging::count; block < blocks) {
+      check(cudaEventSynchronize(staging.transferred[slot]), "upload");
+      const Index filled = fill(block, staging.buffers[slot]);
+      check(cudaStreamWaitEvent(staging.stream, staging.used[slot]), "upload");
+      check(
+          cudaMemcpyAsync(buffers[slot].data(), staging.buffers[slot], filled, cudaMemcpyHostToDevice, staging.stream),
+          "upload");
+      check(cudaEventRecord(staging.transferred[slot], staging.stream), "upload");
+      check(cudaEventRecord(staging.arrived[slot], staging.stream), "upload");
+    }
+    if (block == 0) continue;
+    const Index slot = (block - 1) % Staging::count;
+    check(cudaStreamWaitEvent(stream_, staging.arrived[slot]), "upload");
+    use(block - 1, buffers[slot].data());
+    check(cudaEventRecord(staging.used[slot], stream_), "upload");
+  }
+}
+
 void CudaBackend::download(const RawTensor& from, const RawTensor& host) {
   const Index total = from.bytes();
-  if (total <= Toolbox::mailbox_bytes) {
+  if (total <= Toolbox::mailbox_bytes && host.is_contiguous()) {
     copy_raw(from, RawTensor(toolbox_->mailbox(), from.element_size(), from.shape(), {}, device()));
     synchronize();
     std::memcpy(host.data(), toolbox_->mailbox(), total);
@@ -73,29 +113,30 @@ void CudaBackend::download(const RawTensor& from, const RawTensor& host) {
     copy_raw(from, packed);
     return download(packed, host);
   }
-  if (total < staged_from) {
+  if (total < staged_from && host.is_contiguous()) {
     check(cudaMemcpyAsync(host.data(), from.data(), total, cudaMemcpyDeviceToHost, stream_), "download");
     return synchronize();
   }
-  Staging& staging = toolbox_->staging();
-  const Index turns = ceil_div(total, Staging::buffer_bytes);
-  const auto bytes_of = [&](Index turn) {
-    return std::min(Staging::buffer_bytes, total - turn * Staging::buffer_bytes);
-  };
+  Staging& staging = this->staging();
+  const Index step = block_bytes();
+  const Index turns = ceil_div(total, step);
+  const auto bytes_of = [&](Index turn) { return std::min(step, total - turn * step); };
   for (Index turn = 0; turn <= turns; ++turn) {
     if (turn < turns) {
       const Index slot = turn % Staging::count;
-      check(cudaMemcpyAsync(staging.buffers[slot],
-                            static_cast<const std::byte*>(from.data()) + turn * Staging::buffer_bytes, bytes_of(turn),
-                            cudaMemcpyDeviceToHost, stream_),
+      check(cudaStreamWaitEvent(stream_, staging.transferred[slot]), "download");
+      check(cudaMemcpyAsync(staging.buffers[slot], static_cast<const std::byte*>(from.data()) + turn * step,
+                            bytes_of(turn), cudaMemcpyDeviceToHost, stream_),
             "download");
       check(cudaEventRecord(staging.transferred[slot], stream_), "download");
     }
     if (turn == 0) continue;
     const Index slot = (turn - 1) % Staging::count;
     check(cudaEventSynchronize(staging.transferred[slot]), "download");
-    gather(monitor(), static_cast<std::byte*>(host.data()) + (turn - 1) * Staging::buffer_bytes, staging.buffers[slot],
-           1, bytes_of(turn - 1), 0);
+    if (!host.is_contiguous())
+      return cpu::CpuBackend(monitor()).copy_raw({staging.buffers[slot], host.element_size(), host.shape()}, host);
+    gather(monitor(), static_cast<std::byte*>(host.data()) + (turn - 1) * step, staging.buffers[slot], 1,
+           bytes_of(turn - 1), 0);
   }
 }
 

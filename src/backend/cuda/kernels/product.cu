@@ -186,7 +186,9 @@ void run(const Queue& queue, const Matrices& a, const Matrices& b, const Matrice
   for (Index down = 0; options.hermitian && down < tiles_down; ++down) busy_tiles += down * tile_rows / L::columns + 1;
   const bool shares_tile = options.hermitian && tiles == 1 && L::columns == tile_rows;
   const Index slots = queue.multiprocessors * (shares_tile ? L::resident : 2);
-  const Index parts = options.energy != nullptr ? 1 : best_parts(out.count * busy_tiles, steps, slots);
+  const Index parts =
+      queue.backend.affordable(options.energy != nullptr ? 1 : best_parts(out.count * busy_tiles, steps, slots),
+                               out.count * out.rows * out.columns * size_of(widened(out.dtype)));
   const Index blocks = out.count * parts * tiles;
 
   const bool staged = parts > 1 || options.hermitian;

@@ -185,7 +185,9 @@ bool try_in(const Queue& queue, const Matrices& a, const Matrices& b, const Matr
   const Index tiles = tiles_down * ceil_div(out.columns, S::columns);
   const Index depth_steps = ceil_div(a.columns, step_depth);
   const bool measured = options.energy != nullptr;
-  const Index parts = measured ? 1 : resident_parts(b.count * tiles, depth_steps, queue.multiprocessors);
+  const Index parts =
+      queue.backend.affordable(measured ? 1 : resident_parts(b.count * tiles, depth_steps, queue.multiprocessors),
+                               b.count * out.rows * out.columns * size_of(DType::float64));
   const Index steps = ceil_div(depth_steps, parts);
   const bool staged = parts > 1 || options.accumulate || options.scale != 1 || out.count != b.count ||
                       !out.row_major() || (is_wide(b.dtype) && !is_wide(out.dtype));

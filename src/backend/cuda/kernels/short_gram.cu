@@ -70,7 +70,9 @@ auto kernel_for(bool aligned) {
 
 bool try_short_gram(const Queue& queue, const Matrices& a, const Matrices& out, const ProductOptions& options) {
   if (!options.hermitian || a.rows > 32 || a.columns < 1 << 16 || !a.row_major() || a.conjugate) return false;
-  const Index blocks = std::min(ceil_div(4 * queue.multiprocessors, a.count), a.columns / (256 * warps));
+  const Index blocks =
+      queue.backend.affordable(std::min(ceil_div(4 * queue.multiprocessors, a.count), a.columns / (256 * warps)),
+                               a.count * warps * a.rows * a.rows * size_of(widened(a.dtype)));
   const Tensor partial = queue.backend.allocate({a.count * blocks * warps, a.rows, a.rows}, widened(a.dtype));
   with_type(a.dtype, [&](auto element) {
     using T = decltype(element);
