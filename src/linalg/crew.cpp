@@ -22,7 +22,7 @@ std::vector<Shape> encoded(const Order& order) {
   std::vector<Shape> lists{
       {static_cast<Index>(order.kind), order.tensor, std::bit_cast<Index>(order.number), order.tol_met,
        static_cast<Index>(pass.kind), pass.count, static_cast<Index>(pass.options.dtype),
-       static_cast<Index>(pass.options.precision), pass.options.measure, pass.options.residual},
+       static_cast<Index>(pass.options.precision), pass.options.measure, pass.options.residual, pass.options.coupling},
       order.rows,
       order.columns,
       order.preferred,
@@ -44,7 +44,8 @@ Order decoded(const std::vector<Shape>& lists) {
           .pass = {.kind = static_cast<Pass::Kind>(n[4]),
                    .operands = std::vector<Tensor>(lists.size() - first_operand),
                    .count = n[5],
-                   .options = {static_cast<DType>(n[6]), static_cast<Precision>(n[7]), n[8] != 0, n[9] != 0, lists[5]}},
+                   .options = {static_cast<DType>(n[6]), static_cast<Precision>(n[7]), n[8] != 0, n[9] != 0, lists[5],
+                               n[10] != 0}},
           .number = std::bit_cast<double>(n[2]),
           .tol_met = n[3] != 0,
           .preferred = lists[3],
@@ -213,9 +214,9 @@ Outcome Crew::project_part(const Part& part, StoredSource& source, const Order& 
   const Tensor& basis = order.pass.operands.front();
   const ProjectionOptions& options = order.pass.options;
   const Store matrix = Store::allocate(call_, {1, basis.extent(2), source.columns()}, options.dtype);
-  Outcome outcome{{}, project_in_pieces(call_, source, basis, options, [&](const Tensor& piece, Range range) {
-                    matrix.part({{0, 1}, {0, piece.extent(1)}, range}).write(call_, piece);
-                  })};
+  Outcome outcome = project_in_pieces(call_, source, basis, options, [&](const Tensor& piece, Range range) {
+    matrix.part({{0, 1}, {0, piece.extent(1)}, range}).write(call_, piece);
+  });
 
   const Shape kept = options.kept.empty() ? Shape{basis.extent(2)} : options.kept;
   Part projection{.shape = joined(kept, picked(part.shape, order.columns)), .cut = {}, .own = {}};

@@ -37,7 +37,7 @@ class SpectrumSearch {
       if (auto spectrum = by_gram_matrix(precision)) return *spectrum;
     }
     if (auto spectrum = by_captured_range()) return *spectrum;
-    if (!gram_) gram_ = checked_gram(call_, source_);
+    if (!gram_) gram_ = gram_matrix(Precision::wide);
     return refined_spectrum(call_, source_, coarse_ ? *coarse_ : gram_spectrum(call_, *gram_));
   }
 
@@ -61,6 +61,12 @@ class SpectrumSearch {
     const auto entries = static_cast<double>(source_.batch() * side_ * source_.columns());
     return static_cast<double>(side_ - (is_sketch_ ? 16 : 8) * width_) * entries >
            100 * call_->traits().flops_per_operation;
+  }
+
+  /// Asks first for the least that its eigensolver takes, so that a refusal names a limit that will do.
+  Tensor gram_matrix(Precision precision) {
+    if (!gram_fits_) call_->claim(5 * source_.batch() * side_ * side_ * size_of(dtype_));
+    return checked_gram(call_, source_, precision);
   }
 
   bool may_resolve(Precision precision, double noise) const {
@@ -110,7 +116,8 @@ class SpectrumSearch {
     const auto fits_sketch = [&] { return affordable() && 2 * width_ <= rough.columns(); };
     Limits strict = limits_;
     strict.measured_later = false;
-    const bool warm = converge(iteration, approximate, 2, fits_sketch, strict).has_value();
+    const bool warm = converge(iteration, approximate, 2, fits_sketch, strict) ||
+                      (limits_.measured_later && converge(iteration, approximate, 2, fits_sketch, limits_));
     if (!warm && fits_sketch() && precision == Precision::native) return std::nullopt;
     return converge(iteration, exact, warm ? 0 : 2, affordable, limits_);
   }
@@ -121,7 +128,7 @@ class SpectrumSearch {
     const double blur = native ? call_->traits().native_noise / 8 : gram_noise;
     if (native && !(is_sketch_ && call_->traits().native_gram_is_faster)) return std::nullopt;
     if (very_narrow() || !may_resolve(precision, blur)) return std::nullopt;
-    const Tensor gram = checked_gram(call_, source_, precision);
+    const Tensor gram = gram_matrix(precision);
     if (!native) gram_ = gram;
     if (narrow()) {
       SubspaceIteration iteration(call_, side_, dtype_);

@@ -138,9 +138,9 @@ Measured sketch(Call& call, Source& source, Index width) {
 
 Projected project(Call& call, Source& source, const Tensor& basis, const ProjectionOptions& options) {
   if (auto* large = source.large()) {
-    const std::vector<double> measured = large->run({Kind::project, {basis}, 0, options}).energies;
+    const auto [coupling, measured] = large->run({Kind::project, {basis}, 0, options});
     return {large->projection(basis.extent(2)), std::vector<double>(options.measure ? 1 : 0, measured[0]),
-            std::vector<double>(options.residual ? 1 : 0, measured[1])};
+            std::vector<double>(options.residual ? 1 : 0, measured[1]), coupling};
   }
   const Tensor out = call->allocate({source.slabs(), basis.extent(2), source.slab_columns()}, options.dtype);
   const Tensor energy = options.measure ? call.zeros({source.batch()}, DType::float64) : Tensor{};
@@ -153,12 +153,13 @@ Projected project(Call& call, Source& source, const Tensor& basis, const Project
           options.residual ? residual(call, source, basis, out) : std::vector<double>{}};
 }
 
-std::vector<double> project_in_pieces(Call& call, Source& source, const Tensor& basis, const ProjectionOptions& options,
-                                      const Source::Visitor& put) {
+Outcome project_in_pieces(Call& call, Source& source, const Tensor& basis, const ProjectionOptions& options,
+                          const Source::Visitor& put) {
   const Tensor energy = call.zeros({1}, DType::float64);
   Energies lost(call, source);
   const Tensor left = projecting_factor(call, source, basis, options.precision);
   const Index rank = basis.extent(2);
+  const Tensor coupling = options.coupling ? zero_sums(call, source, source.rows(), rank) : Tensor{};
   pass_in_pieces(call, source, options.residual ? source.rows() : rank, [&](const Tensor& block, Range range) {
     const Tensor piece = call->allocate({1, rank, range.count}, options.dtype);
     call->product(adjoint(left), block, piece,
@@ -166,11 +167,15 @@ std::vector<double> project_in_pieces(Call& call, Source& source, const Tensor& 
     if (options.residual) {
       const Tensor rest = difference(call, block, basis, piece);
       lost.add(rest);
-      if (has_long_sums(source)) call->product(adjoint(basis), rest, piece, {.accumulate = true});
+      if (options.coupling) {
+        call->product(rest, adjoint(piece), coupling, {.accumulate = true});
+      } else if (has_long_sums(source)) {
+        call->product(adjoint(basis), rest, piece, {.accumulate = true});
+      }
     }
     put(piece, range);
   });
-  return {call.read(energy).front(), lost.read().front()};
+  return {coupling, {call.read(energy).front(), lost.read().front()}};
 }
 
 std::vector<double> residual(Call& call, Source& source, const Tensor& basis, const Tensor& projection) {

@@ -43,6 +43,15 @@ struct ProjectionOptions {
 
   /// For a large source: the extents of the modes that the basis leaves, if there are several.
   Shape kept{};
+
+  /// For a large source, with `residual` and in place of refining: to sum (A - U B) Bᴴ.
+  bool coupling = false;
+};
+
+/// What a pass gives, both of which add up over the columns.
+struct Outcome {
+  Tensor sum;
+  std::vector<double> energies;
 };
 
 struct Projected {
@@ -52,13 +61,14 @@ struct Projected {
   /// If asked for: their energies before they were rounded, and ‖A - U B‖².
   std::vector<double> energies;
   std::vector<double> residuals;
+  Tensor coupling{};
 };
 
 Projected project(Call& call, Source& source, const Tensor& basis, const ProjectionOptions& options);
 
-/// The same for one matrix, a piece at a time. Returns the energy and the residual.
-std::vector<double> project_in_pieces(Call& call, Source& source, const Tensor& basis, const ProjectionOptions& options,
-                                      const Source::Visitor& put);
+/// The same for one matrix, a piece at a time. Gives the coupling, and the energy and the residual.
+Outcome project_in_pieces(Call& call, Source& source, const Tensor& basis, const ProjectionOptions& options,
+                          const Source::Visitor& put);
 
 /// Whether a sum over the rows is so long that its rounding may exceed a tight error. A float64 sum of n like terms may
 /// be off by n / 8 epsilons.
@@ -90,12 +100,6 @@ struct Pass {
   std::vector<Tensor> operands{};
   Index count = 0;
   ProjectionOptions options{};
-};
-
-/// What a pass gives, both of which add up over the columns.
-struct Outcome {
-  Tensor sum;
-  std::vector<double> energies;
 };
 
 /// Any pass but a projection.

@@ -77,6 +77,7 @@ class Engine {
                     ? make_plan(call_, source_, schedule_, budget_, {.measured_later = is_large_})
                     : plan_on_gram_root();
     if (changes_nothing(plan)) {
+      coupling_.reset();
       plan.bases = {identities(call_, source_.batch(), source_.rows(), widened(source_.dtype()))};
       return accept(plan, is_large_ ? source_.large()->bulk() : source_.whole(call_));
     }
@@ -90,12 +91,18 @@ class Engine {
   /// The precision that was enough for the projection.
   Precision precision() const { return precision_; }
 
+  /// (A - U B) Bᴴ and ‖A - U B‖², if the image of a large source took a pass.
+  const std::optional<Measured>& coupling() const { return coupling_; }
+
  private:
   DType projection_dtype() const { return purpose_ == Purpose::image ? widened(source_.dtype()) : source_.dtype(); }
 
   Projected projected(const Plan& plan, bool measure, bool residual) {
-    return project(call_, source_, plan.product_of_bases,
-                   {projection_dtype(), precision_, measure, residual, plan.kept});
+    const bool couples = is_large_ && purpose_ == Purpose::image;
+    Projected kept = project(call_, source_, plan.product_of_bases,
+                             {projection_dtype(), precision_, measure, residual || couples, plan.kept, couples});
+    if (couples) coupling_ = {kept.coupling, kept.residuals};
+    return kept;
   }
 
   /// Whether the loss of a large source is so small that only its residual can tell it, which must not cost a pass.
@@ -184,6 +191,7 @@ class Engine {
   bool is_large_;
   bool gram_fits_;
   Precision precision_ = Precision::wide;
+  std::optional<Measured> coupling_;
 };
 
 /// Finds the right subspace V on the short side, and takes the span of A V. That loses no more than V did.
@@ -200,21 +208,31 @@ Truncation truncate_tall(Call& call, Source& source, Budget& budget) {
   return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).slabs, image.losses};
 }
 
-/// The same, where only whole rows can be read. A V = U R gives the projection as R Vᴴ, but for what the span of A V
-/// gains over V. The last pass adds that, and measures the loss.
+/// D Ū, from D times the conjugate of U R, unless R is too near singular.
+std::optional<Measured> uncoupled(Call& call, const std::optional<Measured>& coupling, const Tensor& triangle) {
+  if (!coupling) return std::nullopt;
+  const Tensor inverse = call->invert(triangle);
+  if (!(squared_norm(call, triangle) * squared_norm(call, inverse) < 1e20)) return std::nullopt;
+  return Measured{multiply(call, coupling->tensor, {inverse, true}), coupling->energies};
+}
+
+/// As `truncate_tall`, where only whole rows can be read. A V = U R gives the projection as R Vᴴ, but for what the span
+/// of A V gains over V. The pass that forms A V tells that too, or else one more does.
 Truncation truncate_large_tall(Call& call, LargeSource& source, Budget& budget) {
   LargeSource flipped = source.flipped(call);
   const Schedule schedule = Schedule::chain({flipped.rows()});
   Budget trial = budget;
-  Truncation image = Engine(call, flipped, schedule, trial, Purpose::image).run();
+  Engine engine(call, flipped, schedule, trial, Purpose::image);
+  Truncation image = engine.run();
   Tensor span = std::exchange(image.projection, {}).permuted(call, {0, 2, 1}).resident(call);
   const Tensor basis = stable_orthonormalize(call, span);
-  const Tensor rows = multiply(call, image.bases.front(), transposed(multiply(call, adjoint(basis), span)));
-  span = {};
-  const Measured gained = correction(call, flipped, basis, rows);
-  call->add(gained.tensor, rows, 1);
+  const Tensor triangle = multiply(call, adjoint(basis), std::exchange(span, {}));
+  const Tensor rows = multiply(call, image.bases.front(), transposed(triangle));
+  std::optional<Measured> gained = uncoupled(call, engine.coupling(), triangle);
+  if (!gained) gained = correction(call, flipped, basis, rows);
+  call->add(gained->tensor, rows, 1);
   const Loss loss =
-      loss_of(squared_norm(call, rows), std::max(0.0, gained.energies.front() - squared_norm(call, gained.tensor)));
+      loss_of(squared_norm(call, rows), std::max(0.0, gained->energies.front() - squared_norm(call, gained->tensor)));
   budget.spend(loss);
   const Tensor slabs = rows.reshaped({source.slabs(), source.slab_columns(), -1});
   return {{basis}, call.copy(transposed(slabs), source.dtype()), {loss}};

@@ -120,6 +120,15 @@ def test_singular_frequencies_are_named(device, dtype, rng):
             tubal.inverse(np.array(a, dtype), device=device)
 
 
+@pytest.mark.parametrize("tube", [[1, 1, 1, 1], [1, 0, -1, 0]], ids=str)
+def test_a_rank_limit_where_some_frequencies_are_empty(device, dtype, rng, tube):
+    a = (gaussian(rng, (9, 3), dtype) @ gaussian(rng, (3, 8), dtype))[..., None] * np.array(tube, dtype)
+    u, s, v = tubal.svd(a, max_rank=3, device=device)
+    assert relative_error(t_product(t_product(u, s), t_transpose(v)), a) < limit(dtype)
+    check_orthogonal(u)
+    check_orthogonal(v)
+
+
 def test_zeros_and_many_tiny_slices(device, dtype, rng):
     check_factorisations(np.zeros((5, 3, 4), dtype), device)
     a = gaussian(rng, (2, 2, 1 << 16), dtype) / 2000 + unit(2, 1 << 16).astype(dtype)
