@@ -35,10 +35,15 @@ def tolerated(peer: str) -> Iterator[None]:
         print(f"  {peer:<28}failed: {str(failure).splitlines()[0][:70]}")
 
 
-def compare_peers(peers: dict[str, Callable[[], Any]], ours: float, error_of: Callable[[Any], float]) -> None:
+def compare_peers(
+    peers: dict[str, Callable[[], Any]],
+    ours: float,
+    error_of: Callable[[Any], float],
+    timed: Callable[..., Any] = measure,
+) -> None:
     for name, run in peers.items():
         with tolerated(name):
-            milliseconds, result = measure(run)
+            milliseconds, result = timed(run)
             row(name, milliseconds, error_of(result), f"{milliseconds / ours:.1f}x our time")
 
 

@@ -9,6 +9,7 @@ import linear_layers
 import permutations
 import ratings
 import rounding
+import streaming
 import tenfold
 import torch
 import trains
@@ -32,6 +33,7 @@ def main() -> None:
         "dmrg",
         "ttn",
         "layers",
+        "streaming",
         "calls",
     ]
     parser.add_argument("subjects", nargs="+", choices=subjects)
@@ -69,6 +71,8 @@ def main() -> None:
             module.compare_all(device, suite, arguments.peers, arguments.profile)
         elif subject == "layers":
             linear_layers.compare_all(device, suite, arguments.peers, arguments.profile)
+        elif subject == "streaming":
+            streaming.compare_all(device, suite, arguments.peers != "none")
         elif subject == "calls":
             calls.compare_all(device)
         else:

@@ -157,7 +157,7 @@ class Climber {
     const Index most_rows = linalg::most_fused_rows(call_, x_.dtype());
     const Index own_rows = frontier_.rows(next);
     Group best = lone(next);
-    if (rest_.is_large()) {  // whose passes cost the same for any window that the device keeps up with
+    if (rest_.is_streamed()) {  // whose passes cost the same for any window that the device keeps up with
       for_windows(next, std::min(most_rows, linalg::free_gram_rows(call_, x_.dtype())), [&](Group group, Index) {
         if (group.nodes.size() > best.nodes.size()) best = std::move(group);
       });

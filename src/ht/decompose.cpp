@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "core/text.hpp"
 #include "ht/climb.hpp"
@@ -27,7 +28,7 @@ std::vector<Tensor> sweep(Call& call, const linalg::Bulk& x, linalg::Source::Sca
 
   Shape slots = frontier.inputs_of(spared).slots;
   if (frontier.slots()[slots.front()].node == nodes[spared].right) std::ranges::reverse(slots);
-  const Tensor last = call.copy(rest.permuted(frontier.bring_forward(slots)), widened(x.dtype()));
+  const Tensor last = call.copy(std::exchange(rest, {}).permuted(frontier.bring_forward(slots)), widened(x.dtype()));
   Tensor coupling = last.reshaped({1, -1, last.shape().back()});
   if (coupling.extent(1) < coupling.extent(2)) {  // later truncations have left some of the cut child's vectors unused
     const Tensor used = linalg::stable_basis(call, transposed(coupling));
@@ -35,7 +36,7 @@ std::vector<Tensor> sweep(Call& call, const linalg::Bulk& x, linalg::Source::Sca
     coupling = linalg::multiply(call, coupling, {used, true});
   }
   const Tensor basis = linalg::stable_basis(call, coupling);
-  cores[spared] = call.copy(basis, x.dtype()).reshaped({slots.size() == 1 ? 1 : last.extent(0), -1, basis.extent(2)});
+  cores[spared] = linalg::core_of(call, basis, x.dtype()).reshaped({slots.size() == 1 ? 1 : last.extent(0), -1, basis.extent(2)});
   const Tensor weights = linalg::coordinates_in(call, basis, coupling);
   cores.back() = call.copy(weights.permuted(cuts_right ? Shape{1, 2, 0} : Shape{2, 1, 0}), x.dtype());
   return cores;

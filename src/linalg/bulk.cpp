@@ -32,6 +32,8 @@ Bulk::Bulk(Crew& crew, Index tensor)
 
 DType Bulk::dtype() const { return large_ ? large_->crew.dtype(large_->tensor) : tensor_.dtype(); }
 
+bool Bulk::is_streamed() const { return large_ && large_->crew.is_streamed(large_->tensor); }
+
 std::vector<Shape> Bulk::groups() const {
   const Shape& extents = large_->crew.shape(large_->tensor);
   std::vector<Shape> groups(shape_.size());

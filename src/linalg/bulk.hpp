@@ -22,6 +22,10 @@ class Bulk {
   Bulk(Crew& crew, Index tensor);
 
   bool is_large() const { return large_ != nullptr; }
+
+  /// Whether it is large, and not held by the working devices either.
+  bool is_streamed() const;
+
   const Shape& shape() const { return shape_; }
   Index order() const { return std::ssize(shape_); }
   Index extent(Index mode) const { return shape_.at(mode); }
@@ -77,6 +81,7 @@ class LargeSource final : public Source {
       : Source(slabs.shape(), slabs.dtype(), Slabs::side_by_side, scale), slabs_(std::move(slabs)) {}
 
   LargeSource* large() override { return this; }
+  bool is_streamed() const override { return slabs_.is_streamed(); }
   Tensor whole(Call& call) override { return slabs_.resident(call); }
   const Bulk& bulk() const { return slabs_; }
 

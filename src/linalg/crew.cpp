@@ -6,6 +6,7 @@
 
 #include "core/modes.hpp"
 #include "linalg/products.hpp"
+#include "stream/choice.hpp"
 
 namespace tenfold::linalg {
 namespace {
@@ -59,6 +60,12 @@ Shape places_of(const Shape& modes, const Shape& among, Index first) {
   return places;
 }
 
+Index largest_box(const stream::Cut& cut) {
+  Index most = 0;
+  for (const Box& box : cut) most = std::max(most, stream::size_of(box));
+  return most;
+}
+
 template <typename T>
 std::vector<T> joined(std::vector<T> a, const std::vector<T>& b) {
   a.insert(a.end(), b.begin(), b.end());
@@ -78,6 +85,10 @@ void Crew::take_input(const Store& input, std::optional<Index> slab_mode) {
     part.cut = stream::even_cut(part.shape, all_modes(std::ssize(part.shape)), shards_.count());
     part.own = input.part(part.cut[shards_.own()]);
   }
+  const Index entries = largest_box(part.cut);
+  require(entries <= (Index{64} << 40U) / size_of(input.dtype()), "a process can stream at most 64 TiB, got ", entries,
+          " entries of ", name(input.dtype()));
+  part.is_streamed = !stream::has_room_for(call_, input, entries * size_of(input.dtype()));
   tensors_.emplace(next_++, std::move(part));
 }
 
@@ -177,7 +188,8 @@ StoredSource Crew::unfolding(Part& part, const Shape& rows) {
     return StoredSource(part.own, rows, element_count(picked(part.shape, rows)), part.factor);
   };
   call_.usage().reads += part.is_input ? 1 : 0;
-  if (source().splits_chunks(call_)) {
+  const bool worth_holding = part.is_input && !part.is_streamed && !part.own.lies_on(call_->device());
+  if (worth_holding || source().splits_chunks(call_)) {
     part.own = part.own.copied(call_);
     part.is_input = false;
   }
@@ -229,6 +241,7 @@ Outcome Crew::project_part(const Part& part, StoredSource& source, const Order& 
       joined(all_modes(std::ssize(kept)), places_of(source.column_modes(), order.columns, std::ssize(kept)));
   projection.own = matrix.reshaped(picked(stream::shape_of(projection.cut[shards_.own()]), order_in_memory))
                        .permuted(stream::inverse_of(order_in_memory));
+  projection.is_streamed = !matrix.lies_on(call_->device());
   tensors_.emplace(next_++, std::move(projection));
   return outcome;
 }

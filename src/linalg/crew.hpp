@@ -58,6 +58,7 @@ class Crew {
   const Shape& shape(Index tensor) const { return tensors_.at(tensor).shape; }
   DType dtype(Index tensor) const { return tensors_.at(tensor).own.dtype(); }
   bool is_shared() const { return shards_.communicates(); }
+  bool is_streamed(Index tensor) const { return tensors_.at(tensor).is_streamed; }
 
   /// Whether an unfolding along these modes would move entries between shards.
   bool is_cut(Index tensor, const Shape& modes) const;
@@ -72,6 +73,9 @@ class Crew {
     std::optional<stream::Store> whole{};
 
     bool is_input = false;
+
+    /// Whether the shard with the largest box lacks the room to hold it, as far as this one can tell.
+    bool is_streamed = false;
     double factor = 1;
   };
 

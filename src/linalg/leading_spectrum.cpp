@@ -53,10 +53,10 @@ class SpectrumSearch {
   bool narrow() const { return side_ > 64 && 2 * width_ <= side_; }
 
   /// Whether applying A Aᴴ to the block a few times, which takes some 100 more operations, is cheaper than forming it.
-  /// A large source is better read once, if there is room.
+  /// A streamed source is better read once, if there is room.
   bool very_narrow() const {
     if (!gram_fits_) return narrow();
-    if (source_.large() != nullptr && side_ <= 4 * std::max<Index>(512, free_gram_rows(call_, source_.dtype())))
+    if (source_.is_streamed() && side_ <= 4 * std::max<Index>(512, free_gram_rows(call_, source_.dtype())))
       return false;
     const auto entries = static_cast<double>(source_.batch() * side_ * source_.columns());
     return static_cast<double>(side_ - (is_sketch_ ? 16 : 8) * width_) * entries >
@@ -71,7 +71,7 @@ class SpectrumSearch {
 
   bool may_resolve(Precision precision, double noise) const {
     if (precision == Precision::wide) return limits_.share.value_or(1) > 2 * noise;
-    return !is_wide(source_.dtype()) && source_.large() == nullptr && limits_.share.value_or(1) > 100 * noise;
+    return !is_wide(source_.dtype()) && !source_.is_streamed() && limits_.share.value_or(1) > 100 * noise;
   }
 
   /// Iterates, widening the block while `affordable`, until the choice is proven. `steps` go between checks.

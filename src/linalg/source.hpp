@@ -50,6 +50,9 @@ class Source {
   /// Itself, if it is streamed or shared among shards.
   virtual LargeSource* large() { return nullptr; }
 
+  /// Whether each pass fetches it from a disk or over a link, so that reads count for more than flops.
+  virtual bool is_streamed() const { return false; }
+
  private:
   virtual void read(Call& call, const Visitor& visit) = 0;
 

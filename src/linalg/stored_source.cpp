@@ -44,7 +44,7 @@ stream::Tiling StoredSource::tiling(Call& call) const {
   const Index most = call->block_bytes() / size_of(dtype());
   // Blocks that are read where they lie take no memory, so they are as large as their strides allow.
   const Tensor* memory = store_.memory();
-  if (memory != nullptr && memory->device() == call->device() && factor_ == 1 && columns() > 0) {
+  if (store_.lies_on(call->device()) && factor_ == 1 && columns() > 0) {
     const Index direct = std::min(rows() * Line(*memory, column_modes_).extent, (Index{512} << 20U) / size_of(dtype()));
     stream::Tiling blocks = blocks_of(direct);
     if (8 * direct >= most && as_matrix(stream::part_of(*memory, blocks[0]))) return blocks;

@@ -62,7 +62,7 @@ class Engine {
         budget_(budget),
         purpose_(purpose),
         is_large_(source.large() != nullptr),
-        gram_fits_(source.rows() <= most_gram_rows(call, source.dtype())) {}
+        prefers_gram_(source.is_streamed() && source.rows() <= most_gram_rows(call, source.dtype())) {}
 
   Truncation run() {
     for (Index width = first_sketch_width(); sketch_pays(width); width *= 4) {
@@ -71,7 +71,7 @@ class Engine {
       TensorSource stand_in(sketched.tensor);
       const Plan plan = make_plan(call_, stand_in, schedule_, budget_, {.sketch_width = width}, sketched.energies);
       if (auto truncation = verified(plan, sketched.energies)) return *truncation;
-      if (plan.coherent || (is_large_ && gram_fits_)) break;  // a wider sketch might fail too, at one more read
+      if (plan.coherent || prefers_gram_) break;  // a wider sketch might fail too, at one more read
     }
     Plan plan = schedule_.steps.size() == 1
                     ? make_plan(call_, source_, schedule_, budget_, {.measured_later = is_large_})
@@ -111,20 +111,27 @@ class Engine {
     return is_large_ && !resolved(each, gram_noise, budget_.next().epsilon);
   }
 
-  /// With 192 columns per rank, a sketch's vectors discard about 0.7% more than exact ones.
+  /// With 192 columns per rank, a sketch's vectors discard about 0.7% more than exact ones. Under `tol` the rank is a
+  /// guess. It is lower where memory is short, and for shards that hold their data, as they wait for the sketch's
+  /// solve.
   Index first_sketch_width() const {
     const Limits limits = budget_.next();
-    const Index rank =
-        std::min(limits.max_rank, limits.share ? std::min<Index>(64, source_.rows() / 4) : source_.rows());
-    return round_up(std::max({192 * rank + 2048, 4 * source_.rows(), Index{4096}}), 256);
+    const Index guess = is_large_ && !source_.is_streamed() ? 16 : 64;
+    const Index rank = std::min(limits.max_rank, limits.share ? std::min(guess, source_.rows() / 4) : source_.rows());
+    const Index fitting = limits.share ? widest_fitting_sketch() / 256 * 256 : 192 * rank + 2048;
+    return round_up(std::max({std::min(192 * rank + 2048, fitting), 4 * source_.rows(), Index{4096}}), 256);
+  }
+
+  Index widest_fitting_sketch() const {
+    return widest_sketch(call_, source_.batch() * source_.rows(), source_.dtype());
   }
 
   /// Up to 64 rows, an exact Gram matrix costs little more than the read. Above, the sketch's must cost a third or
   /// less.
   bool sketch_pays(Index width) const {
     const Index least_ratio = !is_wide(source_.dtype()) && call_->traits().native_gram_is_faster ? 2 : 3;
-    const Index free_rows = std::max<Index>(64, is_large_ && gram_fits_ ? free_gram_rows(call_, source_.dtype()) : 0);
-    if (width > widest_sketch(call_, source_.batch() * source_.rows(), source_.dtype())) return false;
+    const Index free_rows = std::max<Index>(64, prefers_gram_ ? free_gram_rows(call_, source_.dtype()) : 0);
+    if (width > widest_fitting_sketch()) return false;
     return source_.rows() > free_rows && least_ratio * width <= source_.columns();
   }
 
@@ -189,7 +196,9 @@ class Engine {
   Budget& budget_;
   Purpose purpose_;
   bool is_large_;
-  bool gram_fits_;
+
+  /// Whether reads are dear, and there is room for the Gram matrix, which takes one and cannot fail.
+  bool prefers_gram_;
   Precision precision_ = Precision::wide;
   std::optional<Measured> coupling_;
 };

@@ -6,6 +6,12 @@
 
 namespace tenfold::stream {
 
+bool has_room_for(Call& call, const Store& input, Index bytes) {
+  const bool limited = call.workspace() != nullptr && call.workspace()->is_stated();
+  const bool on_gpu = !call->device().is_cpu() && input.lies_on(call->device());
+  return call.can_hold(static_cast<double>(bytes) * (limited ? 8 : on_gpu ? 0 : 3));
+}
+
 Tensor rebuilt(Call& call, Device home, const std::vector<Range>& ranges, DType dtype, const Rebuild& rebuild) {
   const Shape shape = shape_of(ranges);
   const Index size = element_count(shape);

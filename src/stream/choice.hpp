@@ -9,19 +9,19 @@
 
 namespace tenfold::stream {
 
-/// Runs `work` on an input in memory, if the working device should have room for it and for intermediates like those of
-/// a decomposition of `bytes`. Returns nothing if it has not, or turns out not to, and the caller must stream instead.
+/// Whether the working device should have room for an input, and for the intermediates of a decomposition of `bytes`.
+bool has_room_for(Call& call, const Store& input, Index bytes);
+
+/// Runs `work` on an input in memory that there is room for. Returns nothing if there is none, or turns out not to be,
+/// and the caller must stream instead.
 template <typename Work>
 auto try_resident(Call& call, const Store& input, Index bytes, const Work& work)
     -> std::optional<decltype(work(*input.memory()))> {
-  if (input.memory() == nullptr) return std::nullopt;
-  const bool limited = call.workspace() != nullptr;
-  const bool on_gpu = !call->device().is_cpu() && input.home() == call->device();
-  if (!call.can_hold(static_cast<double>(bytes) * (limited ? 8 : on_gpu ? 0 : 3))) return std::nullopt;
+  if (input.memory() == nullptr || !has_room_for(call, input, bytes)) return std::nullopt;
   try {
     return work(*input.memory());
   } catch (const OutOfMemory&) {
-    if (limited) call.workspace()->revoke_exemptions();
+    if (call.workspace() != nullptr) call.workspace()->revoke_exemptions();
     return std::nullopt;
   }
 }

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 
 #include "backend/copy_plan.hpp"
 #include "core/text.hpp"
@@ -45,7 +47,9 @@ Tensor spill_tensor(const Shape& shape, DType dtype) {
   const int file = mkostemp(path.data(), O_CLOEXEC);
   if (file < 0) throw failure(errno);
   unlink(path.c_str());
-  int code = posix_fallocate(file, 0, bytes);
+  struct statvfs disk{};  // asked first, as a failed allocation fills the disk for a while
+  const bool too_small = fstatvfs(file, &disk) == 0 && std::cmp_greater(bytes, disk.f_bavail * disk.f_frsize);
+  int code = too_small ? ENOSPC : posix_fallocate(file, 0, bytes);
   void* data = code == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
   if (code == 0 && data == MAP_FAILED) code = errno;
   close(file);

@@ -178,11 +178,14 @@ void Shards::broadcast(Call& call, const Tensor& tensor, Index bytes) {
 
 void Shards::sum(Call& call, const Tensor& tensor) {
   const DType part = real_part(tensor.dtype());
+  const bool on_host = tensor.device().is_cpu();
   for (Index done = 0; comm_ != nullptr && done < tensor.bytes(); done += message_bytes()) {
     const Index count = std::min(message_bytes(), tensor.bytes() - done);
-    attempt([&] { call->download(bytes_of(tensor, done, count), bytes_of(outbox_, 0, count)); });
-    communicate(count, [&] { comm_->sum(Tensor(outbox(), part, {count / size_of(part)})); });
-    if (leads()) attempt([&] { call->upload(bytes_of(outbox_, 0, count), bytes_of(tensor, done, count), {}); });
+    const RawTensor own = bytes_of(tensor, done, count);
+    const RawTensor host = on_host ? own : bytes_of(outbox_, 0, count);
+    if (!on_host) attempt([&] { call->download(own, host); });
+    communicate(count, [&] { comm_->sum(Tensor(host.data(), part, {count / size_of(part)})); });
+    if (!on_host && leads()) attempt([&] { call->upload(host, own, {}); });
   }
 }
 

@@ -106,7 +106,7 @@ void Store::read(Call& call, const Tiling& blocks, const Visitor& visit) const {
 }
 
 Tensor Store::read(Call& call) const {
-  if (memory() != nullptr && tensor_.device() == call->device()) return tensor_;
+  if (lies_on(call->device())) return tensor_;
   const Shape order = memory_order();
   Tensor all = call->allocate(picked(shape_, order), dtype()).permuted(inverse_of(order));
   Store(all).write(call, *this);
@@ -114,7 +114,7 @@ Tensor Store::read(Call& call) const {
 }
 
 void Store::write(Call& call, const Tensor& from) const {
-  if (memory() != nullptr && tensor_.device() == call->device()) return call->copy(from, tensor_);
+  if (lies_on(call->device())) return call->copy(from, tensor_);
   const Tiling blocks = tiling(call);
   const Shape order = memory_order();
   for (Index block = 0; block < blocks.count(); ++block) {

@@ -35,6 +35,7 @@ class Store {
 
   /// The tensor, if it is in memory and not a spill.
   const Tensor* memory() const { return reader_ || spilled_ ? nullptr : &tensor_; }
+  bool lies_on(Device device) const { return memory() != nullptr && tensor_.device() == device; }
 
   Store part(const Box& box) const;
 

@@ -13,12 +13,12 @@ using linalg::Bulk;
 using linalg::Source;
 
 /// The row extents of the next truncation: the mode's own, joined by small modes after it until projecting them all
-/// at once should shrink the tensor fourfold. A large tensor takes all the modes that cost its passes no time.
+/// at once should shrink the tensor fourfold. A streamed tensor takes all the modes that cost its passes no time.
 Shape fused_extents(Call& call, const Bulk& rest, const Shape& shape, std::size_t mode, Index rank,
                     const linalg::Limits& limits) {
   const Index size = rest.size();
   const Index most_rows = linalg::most_fused_rows(call, rest.dtype());
-  const Index free_rows = rest.is_large() ? linalg::free_gram_rows(call, rest.dtype()) : 0;
+  const Index free_rows = rest.is_streamed() ? linalg::free_gram_rows(call, rest.dtype()) : 0;
   constexpr Index smallest_worthwhile = 1 << 17;
   const Index expected_rank = limits.share ? std::min(limits.max_rank, std::max<Index>(rank, 16)) : limits.max_rank;
   Shape extents{rank * shape[mode]};

@@ -17,7 +17,7 @@ def launch(engine, count, *command, **options):
     else:
         launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", count, "--no-python"]
         launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    arguments = ["timeout", "-k", 10, 300, *launcher, *command]
+    arguments = ["timeout", "-k", 10, 200, *launcher, *command]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, env=environment, **options)
     assert done.returncode != 124, done.stderr

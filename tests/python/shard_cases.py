@@ -14,6 +14,7 @@ if engine == "mpi":
     from mpi4py import MPI
 
     comm = MPI.COMM_WORLD
+    sys.excepthook = lambda *error: (sys.__excepthook__(*error), comm.Abort(1))
     own, count, gathered = comm.rank, comm.size, comm.allgather
 else:
     import torch.distributed as distributed
@@ -82,7 +83,7 @@ def a_sixth_order_file_of_eight_times_the_limit():
         for part, mode in [(slab(x), -1), (x, None)]:
             result = shared(decompose, part, tol=1e-3, memory_limit=x.nbytes // 8, shard_mode=mode)
             assert (result.usage.reads, result.usage.peak_bytes <= x.nbytes // 8) == (2, True)
-            assert result.usage.exchanged_bytes < x.nbytes / 16
+            assert result.usage.exchanged_bytes < x.nbytes / (32 if decompose is tt.decompose else 4), (decompose, result.usage)
         if number % count == own:
             assert np.linalg.norm(result.full() - x) <= 1e-3 * np.linalg.norm(x)
 
@@ -101,9 +102,6 @@ def a_fault_on_one_shard_is_the_same_error_on_all():
         def __getitem__(self, box):
             raise OSError("bad sector")
 
-    def interrupt(share):
-        raise KeyboardInterrupt
-
     x = train_like(rng, (60, 70, 80), 4, "fast", np.float64)
     fails(ValueError, "NaN or infinity", np.where(is_last & (x == x.max()), np.nan, x))
     fails(OSError, f"bad sector .on shard {count - 1}", Damaged() if is_last else x, memory_limit=LIMIT)
@@ -112,8 +110,8 @@ def a_fault_on_one_shard_is_the_same_error_on_all():
     fails(TypeError, "dtype", np.array(["text"]) if is_last else x)
     fails(ValueError, "tol", x, tol=-1 if is_last else 1e-3)
     fails(ValueError, "every extent", x[..., :0])
-    with pytest.raises(KeyboardInterrupt):
-        tt.decompose(x, tol=1e-3, comm=comm, device=device, progress=interrupt)
+    with pytest.raises(RuntimeError if own else ZeroDivisionError, match="division by zero"):
+        tt.decompose(x, tol=1e-3, comm=comm, device=device, progress=lambda _: 1 / 0)
     with pytest.raises(TypeError, match="comm"):
         tubal.compress(x, tol=1e-3, comm=comm)
     if count > 1:

@@ -173,7 +173,7 @@ def test_max_rank_that_prevents_tol_warns(decompose, device, rng):
         (np.ones((3, 3)), {"tol": 0.1, "device": "cuda:99"}, RuntimeError, "usable GPU"),
         (np.array([["a"]]), {"tol": 0.1}, TypeError, "must hold numbers"),
         (np.ma.masked_less(np.eye(2), 1), {"tol": 0.1}, ValueError, "masked entries"),
-        (np.broadcast_to(1.0, (2**22, 2**22)), {"tol": 0.1}, MemoryError, f"{2**47} more bytes"),
+        (np.broadcast_to(1.0, (2**22, 2**22)), {"tol": 0.1}, ValueError, "at most 64 TiB"),
     ],
 )
 def test_refusals(decompose, x, options, kind, message):
