@@ -87,6 +87,9 @@ class Call {
   /// A new row-major copy, as `dtype`.
   Tensor copy(const Tensor& tensor, DType dtype);
 
+  /// A tensor of the working device, row-major on the host. It may be the same memory.
+  Tensor to_host(const Tensor& tensor) { return {to_host(*backend_, tensor), tensor.dtype()}; }
+
   /// The real parts of a wide tensor, on the host.
   std::vector<double> read(const Tensor& tensor);
 

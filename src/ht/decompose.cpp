@@ -36,7 +36,8 @@ std::vector<Tensor> sweep(Call& call, const linalg::Bulk& x, linalg::Source::Sca
     coupling = linalg::multiply(call, coupling, {used, true});
   }
   const Tensor basis = linalg::stable_basis(call, coupling);
-  cores[spared] = linalg::core_of(call, basis, x.dtype()).reshaped({slots.size() == 1 ? 1 : last.extent(0), -1, basis.extent(2)});
+  cores[spared] =
+      linalg::core_of(call, basis, x.dtype()).reshaped({slots.size() == 1 ? 1 : last.extent(0), -1, basis.extent(2)});
   const Tensor weights = linalg::coordinates_in(call, basis, coupling);
   cores.back() = call.copy(weights.permuted(cuts_right ? Shape{1, 2, 0} : Shape{2, 1, 0}), x.dtype());
   return cores;

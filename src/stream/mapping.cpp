@@ -1,18 +1,11 @@
 #include "stream/mapping.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <system_error>
-#include <utility>
 
 #include "backend/copy_plan.hpp"
-#include "core/text.hpp"
 
 namespace tenfold::stream {
 namespace {
@@ -34,31 +27,8 @@ Index span_bytes(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor spill_tensor(const Shape& shape, DType dtype) {
-  const Index bytes = element_count(shape) * size_of(dtype);
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string folder = chosen != nullptr && *chosen != 0 ? chosen : "/var/tmp";  // /tmp is often memory
-  const auto failure = [&](int code) {
-    return FileError(code,
-                     text("cannot spill ", bytes, " bytes to ", folder, ": ", std::generic_category().message(code),
-                          "; set TMPDIR to another folder, or raise memory_limit"));
-  };
-  std::string path = folder + "/tenfold-XXXXXX";
-  const int file = mkostemp(path.data(), O_CLOEXEC);
-  if (file < 0) throw failure(errno);
-  unlink(path.c_str());
-  struct statvfs disk{};  // asked first, as a failed allocation fills the disk for a while
-  const bool too_small = fstatvfs(file, &disk) == 0 && std::cmp_greater(bytes, disk.f_bavail * disk.f_frsize);
-  int code = too_small ? ENOSPC : posix_fallocate(file, 0, bytes);
-  void* data = code == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
-  if (code == 0 && data == MAP_FAILED) code = errno;
-  close(file);
-  if (code != 0) throw failure(code);
-  return {data, dtype, shape, {}, {}, std::shared_ptr<void>(data, [bytes](void* mapped) { munmap(mapped, bytes); })};
-}
-
-void let_go(const Tensor& spilled) {
-  advise(static_cast<std::byte*>(spilled.data()), span_bytes(spilled) + spilled.element_size(), MADV_DONTNEED);
+void let_go(const Tensor& mapped) {
+  advise(static_cast<std::byte*>(mapped.data()), span_bytes(mapped) + mapped.element_size(), MADV_DONTNEED);
 }
 
 void read_ahead(const Tensor& host) {

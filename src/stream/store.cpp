@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/cpu/threads.hpp"
 #include "core/modes.hpp"
 #include "stream/mapping.hpp"
 
@@ -31,8 +32,9 @@ Store Store::allocate(Call& call, const Shape& shape, DType dtype) {
   const Index bytes = element_count(shape) * size_of(dtype);
   if (bytes == 0 || 2 * bytes <= call.spare_bytes()) return Store(call->allocate(shape, dtype));
   if (2 * bytes <= call.spare_host_bytes()) return Store(call.host().allocate(shape, dtype));
-  Store store(spill_tensor(shape, dtype));
-  store.spilled_ = true;
+  const auto spill = std::make_shared<Spill>(shape, dtype);
+  Store store(spill->tensor());
+  store.spill_ = spill;
   call.usage().spilled_bytes += bytes;
   return store;
 }
@@ -50,7 +52,7 @@ Shape Store::chunk() const { return reader_ ? reader_->chunk : Shape(shape_.size
 
 Store Store::viewed(Tensor view) const {
   Store result(std::move(view));
-  result.spilled_ = spilled_;
+  result.spill_ = spill_;
   return result;
 }
 
@@ -76,17 +78,15 @@ void Store::read(Call& call, const Tiling& blocks, const Visitor& visit) const {
   const auto begin = [&](Index block) {
     call->monitor().begin_block(static_cast<double>(block), static_cast<double>(blocks.count()));
   };
-  const auto with_view = [&](Index block, const auto& use) {
+  const auto view_of = [&](Index block) {
     if (tensor_.device().is_cpu() && block + 1 < blocks.count()) read_ahead(part_of(tensor_, blocks[block + 1]));
-    const Tensor view = part_of(tensor_, blocks[block]);
-    use(view);
-    if (spilled_) let_go(view);
+    return part_of(tensor_, blocks[block]);
   };
   if (blocks.count() == 0) return;
-  if (!reader_ && (!tensor_.device().is_cpu() || call->device().is_cpu())) {
+  if (memory() != nullptr && (!tensor_.device().is_cpu() || call->device().is_cpu())) {
     for (Index block = 0; block < blocks.count(); ++block) {
       begin(block);
-      with_view(block, [&](const Tensor& view) { visit(blocks[block], call.resident(view)); });
+      visit(blocks[block], call.resident(view_of(block)));
     }
     return;
   }
@@ -94,8 +94,10 @@ void Store::read(Call& call, const Tiling& blocks, const Visitor& visit) const {
     const Tensor to = packed(host, blocks[block], Device::cpu());
     if (reader_) {
       reader_->read(part(blocks[block]).frame_, to);
+    } else if (spill_) {  // a CPU's cores are busy with the block before
+      spill_->read(view_of(block), to, call->device().is_cpu() ? 1 : cpu::thread_count());
     } else {
-      with_view(block, [&](const Tensor& view) { call.host().copy(view, to); });
+      call.host().copy(view_of(block), to);
     }
     return to.bytes();
   };
@@ -118,9 +120,9 @@ void Store::write(Call& call, const Tensor& from) const {
   const Tiling blocks = tiling(call);
   const Shape order = memory_order();
   for (Index block = 0; block < blocks.count(); ++block) {
-    const Tensor to = part_of(tensor_, blocks[block]);
-    call->download(part_of(from, blocks[block]).permuted(order), to.permuted(order));
-    if (spilled_) let_go(to);
+    const Tensor part = part_of(from, blocks[block]).permuted(order);
+    const Tensor to = part_of(tensor_, blocks[block]).permuted(order);
+    spill_ ? spill_->write(call.to_host(part), to) : call->download(part, to);
   }
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "backend/call.hpp"
 #include "stream/box.hpp"
+#include "stream/spill.hpp"
 #include "tenfold/input.hpp"
 
 namespace tenfold::stream {
@@ -34,7 +36,7 @@ class Store {
   Shape chunk() const;
 
   /// The tensor, if it is in memory and not a spill.
-  const Tensor* memory() const { return reader_ || spilled_ ? nullptr : &tensor_; }
+  const Tensor* memory() const { return reader_ || spill_ ? nullptr : &tensor_; }
   bool lies_on(Device device) const { return memory() != nullptr && tensor_.device() == device; }
 
   Store part(const Box& box) const;
@@ -70,7 +72,7 @@ class Store {
 
   Shape shape_;
   Tensor tensor_;
-  bool spilled_ = false;
+  std::shared_ptr<Spill> spill_;
   std::optional<Reader> reader_;
 
   /// The part of the reader's tensor that this is.

@@ -12,6 +12,8 @@ device = sys.argv[1]
 if device == "cuda":
     import torch
 
+    torch.cuda.mem_get_info()  # which starts PyTorch's own runtime
+
 
 def status(name):
     return 1024 * int(Path("/proc/self/status").read_text().split(name + ":")[1].split()[0])

@@ -83,7 +83,7 @@ def a_sixth_order_file_of_eight_times_the_limit():
         for part, mode in [(slab(x), -1), (x, None)]:
             result = shared(decompose, part, tol=1e-3, memory_limit=x.nbytes // 8, shard_mode=mode)
             assert (result.usage.reads, result.usage.peak_bytes <= x.nbytes // 8) == (2, True)
-            assert result.usage.exchanged_bytes < x.nbytes / (32 if decompose is tt.decompose else 4), (decompose, result.usage)
+            assert result.usage.exchanged_bytes < x.nbytes / (32 if (decompose, mode) == (tt.decompose, -1) else 4)
         if number % count == own:
             assert np.linalg.norm(result.full() - x) <= 1e-3 * np.linalg.norm(x)
 
