@@ -33,12 +33,12 @@ void let_go(const Tensor& mapped) {
 
 void read_ahead(const Tensor& host) {
   auto* first = static_cast<std::byte*>(host.data());
-  unsigned char cached = 1;
-  mincore(page_of(first + span_bytes(host)), 1, &cached);
-  if ((cached & 1U) != 0) return;
   const CopyPlan runs(host, host);
   const Index run_bytes = runs.modes[0].extent * runs.word;
   if (runs.modes[0].from != 1 || run_bytes < page_bytes) return;
+  unsigned char cached = 1;  // asked of the middle of a run, as its ends share their pages with other blocks
+  mincore(page_of(first + span_bytes(host) - run_bytes / 2), 1, &cached);
+  if ((cached & 1U) != 0) return;
   constexpr Index most = Index{128} << 10U;  // the kernel may ignore the rest of a longer request
   for (Index run = 0; run < runs.count / runs.modes[0].extent; ++run) {
     std::byte* start = first + runs.offsets(run, 1).from * runs.word;
