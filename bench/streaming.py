@@ -116,6 +116,8 @@ def compare(case: Case, device: str, link: float | None, with_peers: bool) -> No
         peer = partial(two_passes, torch.from_numpy(host), case.rank, device)
         peer = peer if device == "cpu" else partial(peers.in_tf32, peer)
         compare_peers({"PyTorch, two passes": peer}, ours, error_of, best_of_two)
+    if host.nbytes > 2 * GIB:
+        return
     milliseconds = measure(partial(train.full, device=device, memory_limit=LIMITS[device], out=host), runs=0)[0]
     row("Tenfold full(out=)", milliseconds, train.error, f"{host.nbytes / milliseconds / 1e6:.1f} GB/s")
 
