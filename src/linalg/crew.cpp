@@ -180,7 +180,7 @@ void Crew::make_rows_whole(Part& part, const Order& order) {
   stream::move(call_, shards_, part.cut, part.own, cut, moved);
   call_.usage().reads += std::exchange(part.is_input, false) ? 1 : 0;
   part.cut = cut;
-  part.own = moved;
+  part.own = std::move(moved);
 }
 
 StoredSource Crew::unfolding(Part& part, const Shape& rows) {

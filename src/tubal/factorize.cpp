@@ -155,10 +155,8 @@ Svd<T> svd(const T& a, const TruncationOptions& options, const Context& context)
     return whole ? whole_svd<T>(call, std::move(scaled), dtype)
                  : grouped_svd<T>(call, StoredSlices(scaled), options, dtype, false);
   });
-  if (!result) {
-    const std::conditional_t<std::same_as<T, Tensor>, stream::Store, Spectrum> source(a);
-    result = grouped_svd<T>(call, StoredSlices::scaled(call, "tubal.svd", source), options, dtype, whole);
-  }
+  using Stored = std::conditional_t<std::same_as<T, Tensor>, stream::Store, Spectrum>;
+  if (!result) result = grouped_svd<T>(call, StoredSlices::scaled(call, "tubal.svd", Stored(a)), options, dtype, whole);
   call.finish();
   return *result;
 }
