@@ -50,7 +50,7 @@ def test_the_contract_holds(decompose, device, dtype, rng, order, limits):
 
 def test_tight_tolerances(decompose, device, dtype, rng):
     x, tol = train_like(rng, (40, 90, 100), 12, "fast", dtype), 1e-5 if eps(dtype) > 1e-10 else 1e-13
-    check(x, streamed(decompose, x, device, tol=tol), tol=tol)
+    check(x, streamed(decompose, x, device, 14 * MIB, tol=tol), tol=tol)
 
 
 @settings(max_examples=25)
