@@ -49,10 +49,7 @@ stream::Tiling StoredSource::tiling(Call& call) const {
     stream::Tiling blocks = blocks_of(direct);
     if (8 * direct >= most && as_matrix(stream::part_of(*memory, blocks[0]))) return blocks;
   }
-  if (column_major_ || call->device().is_cpu()) return blocks_of(most);
-  // The host copies short runs slowly, so many rows take larger blocks if there is room.
-  const Index affordable = std::min({8 * call->block_bytes(), call.workspace()->usable() / 16, call->room() / 12});
-  return blocks_of(std::max(most, std::min(rows() * 4096, affordable) / size_of(dtype())));
+  return blocks_of(most);
 }
 
 bool StoredSource::splits_chunks(Call& call) const {
