@@ -121,15 +121,19 @@ def together(shards: Shards | None) -> Iterator[None]:
     if shards is None:
         yield
         return
-    failure, report = None, None
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        failure = error
-        report = next((kind for kind in _KINDS if isinstance(error, kind)), RuntimeError), explained(error)
-    for shard, reported in enumerate(shards.gathered(report)):
+        _raise_first(
+            shards, (next((kind for kind in _KINDS if isinstance(error, kind)), RuntimeError), explained(error))
+        )
+    _raise_first(shards, None)
+
+
+def _raise_first(shards: Shards, failure: tuple[type[BaseException], str] | None) -> None:
+    for shard, reported in enumerate(shards.gathered(failure)):
         if reported is not None:
-            raise reported[0](f"{reported[1]} (on shard {shard})") from failure
+            raise reported[0](f"{reported[1]} (on shard {shard})")
 
 
 @contextmanager

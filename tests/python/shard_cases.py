@@ -1,5 +1,6 @@
 """What every shard checks, under mpirun or torchrun: ``shard_cases.py ENGINE DEVICE FOLDER``."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -138,5 +139,7 @@ scales_that_one_shard_cannot_see()
 a_fault_on_one_shard_is_the_same_error_on_all()
 if engine != "mpi":
     slabs_may_be_tensors_on_the_device()
+    del comm  # Gloo's threads live as long as the group, and can abort an interpreter that is exiting
+    gc.collect()
     distributed.destroy_process_group()
 Path(folder, f"passed-{own}").touch()
