@@ -176,7 +176,7 @@ def spectra_of(x: "Factored[_core.Network] | Factored[_core.Tucker]", *, device:
 def decompose_as(
     kind: type[Self],
     caller: str,
-    run: Callable[[Any, _core.TruncationOptions, _core.Context], object],
+    run: Callable[..., object],
     x: Array,
     limits: tuple[float | None, int | None, int],
     device: str | None,
@@ -184,12 +184,17 @@ def decompose_as(
     memory_limit: int | None = None,
     comm: Any = None,
     shard_mode: int | None = None,
+    choices: Callable[[], tuple[Any, ...]] = tuple,
 ) -> Self:
-    """Runs one of the library's decompositions. `limits` are tol, max_rank and seed."""
+    """Runs one of the library's decompositions. `limits` are tol, max_rank and seed.
+
+    `choices` checks the format's own arguments, which `run` takes after the input. Every format must make the same
+    collectives, or shards that disagree on it would hang.
+    """
     shards, usage = shards_of(comm), _core.Usage()
     with ExitStack() as stack:
         with together(shards):
-            options = truncation_options(caller, *limits)
+            chosen, options = choices(), truncation_options(caller, *limits)
             source, stream = input_of(x, limited=memory_limit is not None)
             if shards is not None:
                 device = shards.own_gpu() if str(device) == "cuda" and stream is None else device
@@ -199,7 +204,7 @@ def decompose_as(
             if shards is not None:
                 mode = None if shard_mode is None else integer(caller, "shard_mode", shard_mode)
                 where.share_among(shards.communicator(), mode)
-        result = kind._adopt(run(source, options, where), library_of(x))
+        result = kind._adopt(run(source, *chosen, options, where), library_of(x))
     result.usage = Usage(*usage.figures())
     if not result.tol_met:
         warn_unmet(caller, *limits[:2], result.error, depth=2)

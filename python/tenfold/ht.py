@@ -9,7 +9,6 @@ from ._arrays import Array
 from ._calls import Progress
 from ._factored import decompose_as
 from ._network import Network
-from ._shards import shards_of, together
 
 __all__ = ["HierarchicalTucker", "decompose"]
 
@@ -111,20 +110,10 @@ def decompose(
         >>> dict(zip(h.nodes, h.ranks))
         {(0,): 2, (2,): 2, (0, 2): 1, (1,): 1}
     """
-    with together(shards_of(comm)):
-        nodes = None if tree is None else _parsed(tree)
-
-    def run(
-        source: _core.Tensor | _core.Reader, options: _core.TruncationOptions, where: _core.Context
-    ) -> _core.Network:
-        if nodes is None:
-            return _core.ht_decompose(source, options, where)
-        return _core.ht_decompose(source, nodes, options, where)
-
     return decompose_as(
         HierarchicalTucker,
         "ht.decompose",
-        run,
+        _core.ht_decompose,
         x,
         (tol, max_rank, seed),
         device,
@@ -132,4 +121,5 @@ def decompose(
         memory_limit,
         comm,
         shard_mode,
+        choices=lambda: () if tree is None else (_parsed(tree),),
     )

@@ -110,6 +110,7 @@ def a_fault_on_one_shard_is_the_same_error_on_all():
     fails(MemoryError, "the minimum for this work", rng.standard_normal((900, 900)), memory_limit=LIMIT)
     fails(TypeError, "dtype", np.array(["text"]) if is_last else x)
     fails(ValueError, "tol", x, tol=-1 if is_last else 1e-3)
+    fails(ValueError, "a tree is binary", x, ht.decompose, tree=(0, 1, 2) if is_last else None)
     fails(ValueError, "every extent", x[..., :0])
     with pytest.raises(RuntimeError if own else ZeroDivisionError, match="division by zero"):
         tt.decompose(x, tol=1e-3, comm=comm, device=device, progress=lambda _: 1 / 0)
@@ -120,6 +121,7 @@ def a_fault_on_one_shard_is_the_same_error_on_all():
         fails(ValueError, "disagree.*float64.*float32", x.astype("f4" if is_last else "f8"))
         fails(ValueError, r"disagree.*tol=0\.001.*tol=0\.01", x, tol=1e-2 if is_last else 1e-3)
         fails(ValueError, "disagree.*tt.*tucker", x, tucker.decompose if is_last else tt.decompose)
+        fails(ValueError, "disagree.*tt.*ht", x, ht.decompose if is_last else tt.decompose)
         fails(ValueError, "disagree.*tree", x, ht.decompose, tree=(0, (1, 2)) if is_last else ((0, 1), 2))
     check(np.concatenate([x] * count, -1), shared(tt.decompose, x, tol=1e-3), tol=1e-3)
 
