@@ -38,9 +38,6 @@ class Shards(ABC):
     def gathered(self, value: Any) -> list[Any]:
         """Every shard's value."""
 
-    def abandon(self, status: int) -> None:  # noqa: B027
-        """Sees that the others do not wait for a shard that is about to exit."""
-
     def communicator(self) -> _core.Communicator:
         return _core.Communicator(self, self.own, self.count)
 
@@ -66,9 +63,6 @@ class _Mpi(Shards):
 
     def gathered(self, value: Any) -> list[Any]:
         return list(self.comm.allgather(value))
-
-    def abandon(self, status: int) -> None:
-        self.comm.Abort(status)
 
 
 class _Torch(Shards):
@@ -156,7 +150,7 @@ def launched() -> Iterator[Shards | None]:
         try:
             yield shards
         except KeyboardInterrupt:
-            shards.abandon(130)
+            shards.comm.Abort(130)  # or the others would wait for this shard
             raise
     else:
         yield None
