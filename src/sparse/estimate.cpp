@@ -60,7 +60,7 @@ Estimate::Estimate(Session& session, const Entries& entries, const std::vector<s
     mode.prior_covariance = {size, size, [&](Index i, Index j) {
                                return i != j ? 0 : i == 0 ? first_bias_variance : first_cache_variance * mean * mean;
                              }};
-    mode.moments = weighted_moments(number);
+    measure(number);
     mode.uncertainty = zeros(size);
   }
 }
@@ -82,7 +82,7 @@ Estimate Estimate::without_terms() const {
   Estimate result = cloned();
   for (Index mode = 0; mode < order(); ++mode) {
     result.scale(mode, 0, 1);
-    result.modes_[mode].moments = result.weighted_moments(mode);
+    result.measure(mode);
     result.modes_[mode].prior_covariance = {core_rank_ + 1, core_rank_ + 1,
                                             [](Index i, Index j) { return i + j == 0 ? first_bias_variance : 0; }};
   }
@@ -102,20 +102,22 @@ Estimate Estimate::blended(const Estimate& biases, double share) const {
   return result;
 }
 
-/// Of the covariates and the unknowns.
-SmallMatrix Estimate::gram(const Tensor& table) const {
-  const Tensor used = columns_of(table, Column::popularity, core_rank_ + 3);
-  const Tensor result = session_->call->allocate({1, used.extent(2), used.extent(2)}, DType::float64);
-  session_->call->product(transposed(used), used, result, {.hermitian = true});
-  return SmallMatrix::read(session_->call, result);
-}
-
-SmallMatrix Estimate::weighted_moments(Index mode) const {
-  const Tensor weighted = session_->call.copy(tables_[mode], DType::float32);
-  session_->call->scale(weighted, modes_[mode].root_counts);
-  const SmallMatrix sums = gram(weighted);
+// Both Gram matrices are one batch, since a small fit's time goes to launches and waits.
+SmallMatrix Estimate::measure(Index mode) {
+  Call& call = session_->call;
+  const Tensor& table = tables_[mode];
+  const Index size = core_rank_ + 3;
+  const Tensor both =
+      call.copy(table.restrided({2, table.extent(1), table.extent(2)}, {0, table.stride(1), 1}), DType::float32);
+  call->scale(both.sliced(0, {1, 1}), modes_[mode].root_counts);
+  const Tensor used = columns_of(both, Column::popularity, size);
+  const Tensor grams = call->allocate({2, size, size}, DType::float64);
+  call->product(transposed(used), used, grams, {.hermitian = true});
+  const SmallMatrix sums = SmallMatrix::read(call, grams);
   const auto place = [](Index k) { return k == 0 ? 1 : k + 2; };
-  return {core_rank_ + 1, core_rank_ + 1, [&](Index i, Index j) { return sums(place(i), place(j)) / count_; }};
+  modes_[mode].moments = {core_rank_ + 1, core_rank_ + 1,
+                          [&](Index i, Index j) { return sums(size + place(i), place(j)) / count_; }};
+  return {size, size, sums};
 }
 
 RowProblem Estimate::problem(Index mode) const {
@@ -143,17 +145,19 @@ void Estimate::cut_to_rank(Index mode, const RowProblem& problem) {
       basis.vectors.leading_columns(rank_) * basis.inverse.transposed().leading_columns(rank_).transposed();
   const Tensor cache = columns_of(tables_[mode], Column::cache, core_rank_);
   session_->call->product(session_->call.copy(cache, DType::float32), projection.write(session_->call), cache, {});
-  modes_[mode].moments = weighted_moments(mode);
 }
 
 bool Estimate::learn(Index number, const RowProblem& problem, bool exploring) {
   Mode& mode = modes_[number];
   const Index size = core_rank_ + 1;
-  mode.moments = weighted_moments(number);
+  SmallMatrix sums = measure(number);
   for (Index k = 0; k < size; ++k) {
     if (!(mode.moments(k, k) < 1e20)) return false;
   }
-  if (rank_ < core_rank_) cut_to_rank(number, problem);
+  if (rank_ < core_rank_) {
+    cut_to_rank(number, problem);
+    sums = measure(number);
+  }
 
   // In the basis, a row of n entries keeps the share noise / (n curvature + noise) of its prior variance.
   const auto rows = static_cast<double>(tables_[number].extent(1));
@@ -172,16 +176,15 @@ bool Estimate::learn(Index number, const RowProblem& problem, bool exploring) {
   const SmallMatrix& basis = problem.basis.vectors;
   const SmallMatrix covariance = basis.scaled_columns(by_entry, 1) * basis.transposed();
   mode.uncertainty = {size, size, [&](Index i, Index j) { return i == 0 || j == 0 ? 0 : covariance(i, j); }};
-  learn_prior(number, basis.scaled_columns(by_row, 1) * basis.transposed());
+  learn_prior(number, sums, basis.scaled_columns(by_row, 1) * basis.transposed());
   return true;
 }
 
 /// Regresses the unknowns on the covariates. The old variances count as one more row, which keeps them definite.
-void Estimate::learn_prior(Index number, const SmallMatrix& mean_covariance) {
+void Estimate::learn_prior(Index number, const SmallMatrix& sums, const SmallMatrix& mean_covariance) {
   constexpr double ridge = 10;  // so that a few rows give no slope
   Mode& mode = modes_[number];
   const Index size = core_rank_ + 1;
-  const SmallMatrix sums = gram(tables_[number]);
   const double rows = sums(1, 1);
   const SmallMatrix centred(size + 2, size + 2,
                             [&](Index i, Index j) { return sums(i, j) - sums(i, 1) * sums(1, j) / rows; });

@@ -94,10 +94,11 @@ class Estimate {
   /// Multiplies C by one factor and the other columns by another, in a table and in its prior mean.
   void scale(Index mode, double cache_factor, double other_factor);
 
-  SmallMatrix gram(const Tensor& table) const;
-  SmallMatrix weighted_moments(Index mode) const;
+  /// Renews a mode's moments. Returns the Gram matrix of its covariates and unknowns, in which each row counts once.
+  SmallMatrix measure(Index mode);
+
   void cut_to_rank(Index mode, const RowProblem& problem);
-  void learn_prior(Index number, const SmallMatrix& mean_covariance);
+  void learn_prior(Index number, const SmallMatrix& sums, const SmallMatrix& mean_covariance);
 
   Session* session_;
   Index rank_;

@@ -34,10 +34,10 @@ class LeastSquares final : public Optimizer {
       const SmallMatrix prior(precision.rows() + 2, precision.rows(), [&](Index i, Index j) {
         return estimate.noise() * (i < 2 ? -pull(i, j) : precision(i - 2, j));
       });
-      const Tensor per_entry = problem.uncertainty.write(session_.call);
-      const Tensor per_row = prior.write(session_.call);
-      session_.operations->solve_rows(index.sweep(estimate.tables(), estimate.core_rank(), phase.skips_held_out),
-                                      {per_entry.data<double>(), per_row.data<double>()});
+      const Tensor penalty = problem.uncertainty.above(prior).write(session_.call);
+      session_.operations->solve_rows(
+          index.sweep(estimate.tables(), estimate.core_rank(), phase.skips_held_out),
+          {penalty.data<double>(), penalty.data<double>() + prior.columns() * prior.columns()});
       if (!estimate.learn(mode, problem, phase.exploring)) return NAN;
     }
     return indexes_.back().squared_residuals(session_);

@@ -11,19 +11,30 @@ namespace {
 
 // In sweeps of least squares.
 constexpr Index exploring_sweeps = 3;
+constexpr Index resting_sweeps = 4;
 constexpr Index unwatched_sweeps = 40;
 constexpr Index bias_sweeps = 10;
 constexpr Index most_sweeps = 200;
 
+/// Whether the last errors all lie within this share of each other.
+bool is_level(const std::vector<double>& errors, Index count, double share) {
+  const auto [least, most] = std::minmax_element(errors.end() - count, errors.end());
+  return *most <= (1 + share) * *least;
+}
+
 /// Whether the last epochs have lowered the mean squared error too little. It may well rise while the fit explores,
 /// and while it explains nothing, terms may still be forming.
-bool has_stalled(const std::vector<double>& errors, Index pace, Index held) {
+bool has_stalled(const std::vector<double>& errors, const std::vector<double>& train_errors, Index pace, Index held) {
   const auto first = errors.begin() + std::min(std::ssize(errors), exploring_sweeps * pace);
   if (first == errors.end()) return false;
   const double least = *std::min_element(first, errors.end());
   const Index patient_sweeps = least > 0.9 ? 30 : held < 100'000 ? 16 : 6;  // few entries give a noisy error
   const Index patience = patient_sweeps * pace;
   if (least < 1e-12) return true;
+  // Patience is for noise, and there is none in a fit that has come to rest.
+  if (const Index last = resting_sweeps * pace; least <= 0.9 && errors.end() - first >= last &&
+                                                is_level(errors, last, 4e-4) && is_level(train_errors, last, 2e-3))
+    return true;
   return errors.end() - first > patience && least > 0.999 * *std::min_element(first, errors.end() - patience);
 }
 
@@ -41,12 +52,14 @@ class Training {
     double least = HUGE_VAL;
     State state{estimate, error_of(estimate), 1};
     std::vector<double> errors;
+    std::vector<double> train_errors;
     for (Index epoch = 0; epoch < epochs.value_or((watched ? most_sweeps : unwatched_sweeps) * pace); ++epoch) {
       session_.call->monitor().begin_stage(
           epochs ? 1 / static_cast<double>(*epochs + 1 - epoch) : 0.08 / static_cast<double>(pace), 1);
       const auto start = std::chrono::steady_clock::now();
       if (!try_epoch(state, epoch < exploring) && epoch == 0) throw Error("fit: the first epoch broke down");
       errors.push_back(state.error);
+      train_errors.push_back(state.train_error);
       best.history.push_back({entries_.deviation * std::sqrt(state.train_error),
                               watched ? entries_.deviation * std::sqrt(state.error) : NAN,
                               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
@@ -56,7 +69,7 @@ class Training {
         best.estimate = state.estimate;
         best.best_epoch = epoch + 1;
       }
-      if (!epochs && watched && has_stalled(errors, pace, entries_.held)) break;
+      if (!epochs && watched && has_stalled(errors, train_errors, pace, entries_.held)) break;
     }
     return best;
   }

@@ -54,6 +54,13 @@ def test_defaults_come_close_to_the_noise(device, method, shape, rank, mean, ske
     assert len(model.history) < 200 * (3 if method == "sgd" else 1)
 
 
+def test_a_fit_that_has_come_to_rest_stops(device):
+    train, test = planted((100, 100), 200_000, 4, 0.5)
+    model = sparse.fit(train, device=device)
+    assert len(model.history) < 18
+    assert rmse(model, test) < 1.001 * rmse(sparse.fit(train, epochs=40, device=device), test)
+
+
 def test_exact_data_is_fitted_exactly(device):
     train, test = planted((40, 30, 20), 10000, 3, 0, mean=0, skew=1)
     assert rmse(sparse.fit(train, device=device), test) < 1e-4
