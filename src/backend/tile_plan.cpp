@@ -163,18 +163,29 @@ void lay_out(TilePlan& plan, const Shape& box, const Walk& read, const Walk& wri
   }
 }
 
-/// How many turns the first warp takes to reach the buffer.
-int turns(const TileSide& side, int word) {
-  const int width = std::max(word, 4);
-  const int banks = 128 / width;
+/// Where the lanes of the first warp reach the buffer, in bytes.
+using LanePlaces = std::array<int, 32>;
+
+LanePlaces lane_places(const TileSide& side, int word) {
+  LanePlaces places{};
+  for (int lane = 0; lane < 128 / std::max(word, 4); ++lane) {
+    const int index = lane * (side.packed ? 4 / word : 1) % (side.rows[0] * side.columns[0]);
+    places[lane] = (side.row_place(index / side.columns[0]) + side.column_place(index % side.columns[0])) * word;
+  }
+  return places;
+}
+
+/// How many turns they take. A place is linear in the padding, so those at paddings of 0 and 1 give it.
+int turns(const LanePlaces& unpadded, const LanePlaces& padded, int padding, int word) {
+  const int shift = std::countr_zero(static_cast<unsigned>(std::max(word, 4)));
+  const int banks = 128 >> shift;
   std::array<int, 32> hits{};
   std::array<int, 32> cells{};
   for (int lane = 0; lane < banks; ++lane) {
-    const int index = lane * (side.packed ? 4 / word : 1) % (side.rows[0] * side.columns[0]);
-    const int cell =
-        (side.row_place(index / side.columns[0]) + side.column_place(index % side.columns[0])) * word / width;
-    if (hits[cell % banks] == 0 || cells[cell % banks] != cell) ++hits[cell % banks];
-    cells[cell % banks] = cell;
+    const int cell = (unpadded[lane] + padding * (padded[lane] - unpadded[lane])) >> shift;
+    const int bank = cell & (banks - 1);
+    if (hits[bank] == 0 || cells[bank] != cell) ++hits[bank];
+    cells[bank] = cell;
   }
   return std::ranges::max(hits);
 }
@@ -188,10 +199,17 @@ void avoid_bank_conflicts(TilePlan& plan, const Shape& box, const Walk& read, co
     int padding = 0;
   } best;
   int line = plan.source.columns[0];
-  for (Index digits = read.columns; digits > 0; line /= plan.source.digits[--digits].extent) {
-    for (int padding = 0; padding <= std::min(line / 2, 128 / plan.word) && best.turns > fewest; padding += unit) {
+  for (Index digits = read.columns; digits > 0 && best.turns > fewest; line /= plan.source.digits[--digits].extent) {
+    LanePlaces source[2];
+    LanePlaces target[2];
+    for (const int padding : {0, 1}) {
       lay_out(plan, box, read, written, digits, padding);
-      const int total = turns(plan.source, plan.word) + turns(plan.target, plan.word);
+      source[padding] = lane_places(plan.source, plan.word);
+      target[padding] = lane_places(plan.target, plan.word);
+    }
+    for (int padding = 0; padding <= std::min(line / 2, 128 / plan.word) && best.turns > fewest; padding += unit) {
+      const int total =
+          turns(source[0], source[1], padding, plan.word) + turns(target[0], target[1], padding, plan.word);
       if (total < best.turns) best = {total, digits, padding};
     }
   }

@@ -45,10 +45,15 @@ RawTensor permute_inplace(const RawTensor& x, const Shape& axes, const Context& 
     Call call(uninterrupted, x.device());
     const RawTensor flat = x.restrided({x.size()}, {});
     const RawTensor memory = call.resident(flat);
-    const permutation::Schedule schedule(
-        call, memory, permutation::between(x.shape(), x.element_size(), stored, modes),
-        {.scratch_bytes = permutation::scratch_allowance(x.bytes()), .on_chip_bytes = call->traits().on_chip_bytes});
-    schedule.run();
+    if (const Index allowance = permutation::scratch_allowance(x.bytes()); x.bytes() <= allowance) {
+      const RawTensor turned = call->allocate_raw(result.shape(), x.element_size());
+      call->copy_raw(memory.restrided(x.shape(), x.strides()).permuted(modes), turned);
+      call->copy_raw(turned.reshaped(flat.shape()), memory);
+    } else {
+      permutation::Schedule(call, memory, permutation::between(x.shape(), x.element_size(), stored, modes),
+                            {.scratch_bytes = allowance, .on_chip_bytes = call->traits().on_chip_bytes})
+          .run();
+    }
     call.deliver_into(memory, flat);
     call.finish();
   }
