@@ -16,6 +16,7 @@ void bind_factored(nb::module_& module) {
   nb::class_<Accuracy>(module, "Accuracy").def(nb::init<double, bool>());
   nb::class_<Factored>(module, "Factored")
       .def("cores", [](const Factored& x) { return mapped(x.cores(), to_array); })
+      .def("first_core", [](const Factored& x) { return to_array(x.cores().front()); })
       .def_prop_ro("shape", &Factored::shape)
       .def_prop_ro("ranks", &Factored::ranks)
       .def_prop_ro("error", &Factored::error)

@@ -45,6 +45,7 @@ void bind_models(nb::module_& module) {
            })
       .def("cores",
            [](const Compressed& x) { return std::vector{to_array(x.real_terms()), to_array(x.complex_terms())}; })
+      .def("first_core", [](const Compressed& x) { return to_array(x.real_terms()); })
       .def("slice", shaped_slice<Compressed>, ReleaseGil())
       .def_prop_ro("shape", &Compressed::shape)
       .def_prop_ro("ranks", &Compressed::ranks)

@@ -1,5 +1,6 @@
 """Passes NumPy, PyTorch, CuPy and JAX arrays to and from the library, through DLPack."""
 
+import math
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -36,11 +37,16 @@ def _working_dtype(dtype: object) -> str:
 
 def promoted(dtypes: Iterable[object]) -> str:
     """The working dtype that holds the values of all these."""
-    return np.result_type(*map(_working_dtype, dtypes)).name
+    first, *others = set(map(_working_dtype, dtypes))
+    return np.result_type(first, *others).name if others else first
+
+
+def _has_whole_strides(array: Array) -> bool:
+    return math.gcd(array.itemsize, *array.strides) == array.itemsize
 
 
 def _is_aligned(array: Array) -> bool:
-    return bool(array.flags.aligned) and all(stride % array.itemsize == 0 for stride in array.strides)
+    return bool(array.flags.aligned) and _has_whole_strides(array)
 
 
 class Library:
@@ -96,12 +102,14 @@ class Library:
         if array.dtype.hasobject:
             raise TypeError(f"the array must hold plain values, got dtype {array.dtype}")
         word = _WORDS.get(array.itemsize)
-        if word is None or any(stride % array.itemsize for stride in array.strides):
+        if word is None or not _has_whole_strides(array):
             return array.view((np.uint8, (array.itemsize,)))
         return array.view(word)
 
     def from_bits(self, bits: Array, like: Array) -> Array:
         """Undoes `bits` for a contiguous array of the order and dtype of `like`."""
+        if bits.ndim == like.ndim:
+            return bits.view(like.dtype)
         return bits.reshape(-1).view(like.dtype).reshape(bits.shape[: like.ndim])
 
     def writable(self, array: Array) -> Array:
@@ -259,10 +267,15 @@ _LIBRARIES = (("torch", "Tensor", _Torch()), ("cupy", "ndarray", _CuPy()), ("jax
 NUMPY = Library()
 
 
+_LIBRARY_OF_TYPE: dict[type, Library] = {np.ndarray: NUMPY}
+
+
 def library_of(array: Array) -> Library:
+    if (known := _LIBRARY_OF_TYPE.get(type(array))) is not None:
+        return known
     for module, array_type, library in _LIBRARIES:
         if isinstance(array, getattr(sys.modules.get(module), array_type, ())):
-            return library
+            return _LIBRARY_OF_TYPE.setdefault(type(array), library)
     return NUMPY
 
 

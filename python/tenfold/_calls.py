@@ -4,7 +4,7 @@ import numbers
 import operator
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 from . import _core
@@ -56,7 +56,7 @@ def truncation_options(caller: str, tol: float | None, max_rank: int | None, see
 
 def integers(values: Any) -> list[int]:
     """One integer or several, as a list."""
-    return [operator.index(value) for value in (values if hasattr(values, "__iter__") else [values])]
+    return list(map(operator.index, values)) if hasattr(values, "__iter__") else [operator.index(values)]
 
 
 def warn_unmet(caller: str, tol: float | None, max_rank: int | None, error: float, depth: int = 1) -> None:
@@ -118,8 +118,12 @@ class context:
         self._reporter = None if progress is None else reporter(progress)
 
     def __enter__(self) -> _core.Context:
-        report = None if self._reporter is None else self._reporter.__enter__()
-        return plain_context(self._device, self._stream, report, self._memory_limit)
+        if self._reporter is None:
+            return plain_context(self._device, self._stream, None, self._memory_limit)
+        with ExitStack() as stack:
+            where = plain_context(self._device, self._stream, stack.enter_context(self._reporter), self._memory_limit)
+            stack.pop_all()
+        return where
 
     def __exit__(self, *failure: Any) -> None:
         if self._reporter is not None:

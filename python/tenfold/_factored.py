@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ class Factored(Generic[Handle]):
 
     _handle: Handle
     _library: Library
-    _cores: list[Array]
+    _first_core: Array
 
     usage: Usage | None = None
     """What `decompose` took, if it made this."""
@@ -33,14 +34,20 @@ class Factored(Generic[Handle]):
         cores = list(cores)
         self._library = common_library(type(self).__name__, "cores", cores)
         self._cores = [self._library.prepare(core) for core in cores]
+        self._first_core = self._cores[0] if cores else None
         return [self._library.share(core) for core in self._cores]
 
     @classmethod
     def _adopt(cls: type[Self], handle: Any, library: Library) -> Self:
         self = cls.__new__(cls)
         self._library, self._handle = library, handle
-        self._cores = [library.adopt(core) for core in handle.cores()]
+        self._first_core = library.adopt(handle.first_core())
         return self
+
+    @cached_property
+    def _cores(self) -> list[Array]:
+        """Made when they are asked for, which takes longer than most arithmetic on them."""
+        return [self._library.adopt(core) for core in self._handle.cores()]
 
     def _arguments(self, cores: Sequence[Array]) -> tuple[Any, ...]:
         """What the constructor needs for these cores, before `error`."""
@@ -49,7 +56,7 @@ class Factored(Generic[Handle]):
     def _context(
         self, device: str | None = None, progress: Progress = None, memory_limit: int | None = None
     ) -> AbstractContextManager[_core.Context]:
-        return context(device, self._library.stream(self._cores[0]), progress, memory_limit)
+        return context(device, self._library.stream(self._first_core), progress, memory_limit)
 
     @property
     def cores(self) -> tuple[Array, ...]:
@@ -67,7 +74,7 @@ class Factored(Generic[Handle]):
 
     @property
     def dtype(self) -> Any:
-        return self._cores[0].dtype
+        return self._first_core.dtype
 
     @property
     def device(self) -> str:

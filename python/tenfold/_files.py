@@ -131,10 +131,11 @@ def result_of(arrays: Archive) -> Result:
         "ground-state": saved_ground_state,
         "uniform-tree": saved_tree,
     }
-    result = readers.get(str(arrays["format"]), _model)(arrays)
-    if _stored_shape(result) != arrays["shape"].tolist():
-        raise ValueError(f"its cores have extents {_stored_shape(result)}, not {arrays['shape'].tolist()}")
-    if not isinstance(result, Compressed) or str(arrays["format"]) == "tubal":
+    name, shape = str(arrays["format"]), arrays["shape"]
+    result = readers[name](arrays) if name in readers else _model(arrays, name, shape)
+    if _stored_shape(result) != shape.tolist():
+        raise ValueError(f"its cores have extents {_stored_shape(result)}, not {shape.tolist()}")
+    if not isinstance(result, Compressed) or name == "tubal":
         return result
     observed = arrays["observed"]
     if observed.shape != result.shape:
@@ -143,13 +144,13 @@ def result_of(arrays: Archive) -> Result:
     return Completion(result, observed, tuple(history), held_out, converged, tuple(rows), tuple(columns))
 
 
-def _model(arrays: Archive) -> Model:
+def _model(arrays: Archive, name: str, shape: Any) -> Model:
     def cores(count: int) -> list[Any]:
         return [arrays[f"core_{number}"] for number in range(count)]
 
-    order = arrays["shape"].shape[-1]
+    order = shape.shape[-1]
     accuracy = float(arrays["error"]), bool(arrays["tol_met"])
-    match str(arrays["format"]):
+    match name:
         case "tt":
             return TensorTrain(cores(order), *accuracy)
         case "tt-matrix":
@@ -159,8 +160,6 @@ def _model(arrays: Archive) -> Model:
         case "tucker":
             return Tucker(arrays[f"core_{order}"], cores(order), *accuracy)
         case "tubal" | "tubal-completion":
-            return Compressed(
-                cores(2), arrays["shape"].tolist(), arrays["ranks"].tolist(), bool(arrays["real"]), *accuracy
-            )
+            return Compressed(cores(2), shape.tolist(), arrays["ranks"].tolist(), bool(arrays["real"]), *accuracy)
         case other:
             raise ValueError(f"its format is '{other}', not one of {', '.join(FORMATS.values())}")

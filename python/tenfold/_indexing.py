@@ -4,9 +4,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+_MOST_MODES = 64
+
 
 def resolve(key: Any, shape: Sequence[int]) -> tuple[list[tuple[int, int, int]], list[int]]:
     """The (start, count, step) that `key` selects in each mode, and the shape that NumPy would give the result."""
+    if key is Ellipsis and len(shape) <= _MOST_MODES:
+        return [(0, extent, 1) for extent in shape], list(shape)
     items = list(key) if isinstance(key, tuple) else [key]
     gaps = [place for place, item in enumerate(items) if item is Ellipsis]
     named = sum(item is not None for item in items) - len(gaps)
@@ -28,8 +32,10 @@ def resolve(key: Any, shape: Sequence[int]) -> tuple[list[tuple[int, int, int]],
             result.append(len(picked))
         else:
             ranges.append((_position(item, len(ranges), shape[len(ranges)]), 1, 1))
-    if len(result) > 64:
-        raise ValueError(f"a dense array is limited to 64 modes, got {len(result)}; index some of them by integers")
+    if len(result) > _MOST_MODES:
+        raise ValueError(
+            f"a dense array is limited to {_MOST_MODES} modes, got {len(result)}; index some of them by integers"
+        )
     return ranges, result
 
 

@@ -18,7 +18,7 @@ def _number(value: Any) -> complex | None:
     """A scalar, or an array with no modes, as a Python number."""
     if getattr(value, "ndim", None) == 0:
         value = value.item()
-    return complex(value) if isinstance(value, numbers.Complex) else None
+    return complex(value) if isinstance(value, (int, float, numbers.Complex)) else None
 
 
 class Network(Factored[_core.Network]):
@@ -39,12 +39,14 @@ class Network(Factored[_core.Network]):
         return constructor(*self._arguments(cores), self.error, self.tol_met)
 
     def _common_dtype(self, caller: str, other: "Network") -> str:
-        common_library(caller, "operands", [self._cores[0], other._cores[0]])
+        common_library(caller, "operands", [self._first_core, other._first_core])
         return promoted([self._handle.dtype, other._handle.dtype])
 
     def _handles(self, caller: str, other: Any) -> tuple[_core.Network, _core.Network]:
         if type(other) is not type(self):
             raise TypeError(f"{caller}: both operands must be a {type(self).__name__}, got {type(other).__name__}")
+        if self._library is other._library and self._first_core.dtype == other._first_core.dtype:
+            return self._handle, other._handle
         dtype = self._common_dtype(caller, other)
         return self._cast(dtype)._handle, other._cast(dtype)._handle
 

@@ -109,7 +109,7 @@ class TTMatrix(Network):
                 dtype = self._common_dtype("product", other)
                 train = self._cast(dtype)._matrix.times_train(other._cast(dtype)._handle, where)
                 return TensorTrain._adopt(train, self._library)
-            library = common_library("product", "operands", [self._cores[0], other])
+            library = common_library("product", "operands", [self._first_core, other])
             dense = library.prepare(other)
             dtype = promoted([self._handle.dtype, dense.dtype])
             shared = library.share(library.cast(dense, dtype))
