@@ -33,10 +33,11 @@ tenfold_layer(backend USES core
 tenfold_layer(permute USES backend SOURCES permute.cpp plan.cpp reordering.cpp schedule.cpp)
 tenfold_layer(stream USES backend SOURCES box.cpp choice.cpp cut.cpp mapping.cpp shards.cpp spill.cpp store.cpp)
 tenfold_layer(linalg USES stream
-  SOURCES budget.cpp bulk.cpp contract.cpp contraction_order.cpp contraction_queue.cpp crew.cpp decompose.cpp
-          dense_spectrum.cpp dominant_basis.cpp einsum.cpp graded_eigh.cpp lanczos.cpp leading_spectrum.cpp leverage.cpp
-          orthonormalize.cpp passes.cpp plan.cpp polar.cpp qr.cpp scaling.cpp source.cpp spectrum.cpp stored_source.cpp
-          subspace_iteration.cpp svd.cpp thin_svd.cpp threshold.cpp triangular_factor.cpp truncate.cpp unfold.cpp)
+  SOURCES budget.cpp bulk.cpp captured_range.cpp contract.cpp contraction_order.cpp contraction_queue.cpp crew.cpp
+          decompose.cpp dense_spectrum.cpp dominant_basis.cpp einsum.cpp graded_eigh.cpp lanczos.cpp
+          leading_spectrum.cpp leverage.cpp orthonormalize.cpp passes.cpp plan.cpp polar.cpp qr.cpp scaling.cpp source.cpp
+          spectrum.cpp stored_source.cpp subspace_iteration.cpp summary.cpp svd.cpp thin_svd.cpp threshold.cpp
+          triangular_factor.cpp truncate.cpp unfold.cpp)
 tenfold_layer(network USES linalg
   SOURCES arithmetic.cpp dot.cpp entries.cpp network.cpp orthogonalize.cpp round.cpp slice.cpp sweep.cpp)
 tenfold_layer(tt USES network SOURCES decompose.cpp matrix.cpp tensor_train.cpp)

@@ -45,4 +45,8 @@ void Backend::copy(const Tensor& from, const Tensor& to) {
   widens ? convert(narrow, target) : copy_raw(narrow, target);
 }
 
+void Backend::copy_each(const std::vector<Tensor>& from, const std::vector<Tensor>& to) {
+  for (std::size_t i = 0; i < from.size(); ++i) copy_raw(from[i], to[i]);
+}
+
 }  // namespace tenfold

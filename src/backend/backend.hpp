@@ -75,6 +75,9 @@ enum class Reduction : std::uint8_t {
   largest  ///< the largest real or imaginary part in magnitude; infinite if any is NaN
 };
 
+/// What `Backend::raise` can raise a value to: 0, 1/2 or -1/2.
+enum class Power : std::uint8_t { zeroth, root, inverse_root };
+
 enum class Direction : std::uint8_t { forward, inverse };
 
 enum class Triangle : std::uint8_t {
@@ -99,6 +102,14 @@ struct SingularTriplets {
 struct QrFactors {
   Tensor q;
   Tensor r;
+};
+
+/// What Cholesky QR would have to do, in place of Householder's.
+struct QrTask {
+  /// At least 3 for columns that are dependent, or nearly.
+  int rounds = 2;
+
+  bool with_q = true;
 };
 
 /// A contiguous three-way core whose entry [i, j, k] stands for itself times 2^(first[i] + second[j] + last[k]).
@@ -234,6 +245,9 @@ class Backend {
   /// The same, and between single and double precision.
   void copy(const Tensor& from, const Tensor& to);
 
+  /// Copies each tensor to the new contiguous one of its shape and dtype.
+  virtual void copy_each(const std::vector<Tensor>& from, const std::vector<Tensor>& to);
+
   virtual TileMemory tile_memory(Overlap overlap) const = 0;
 
   /// How many tiles can be read before the first is written.
@@ -255,6 +269,9 @@ class Backend {
   /// Multiplies [:, i, :] of a contiguous stack by the float64 factors[i].
   virtual void scale(const Tensor& stack, const Tensor& factors) = 0;
 
+  /// The powers of a float64 vector of any stride. Values of at most `floor` give 0, and NaN gives NaN.
+  virtual Tensor raise(const Tensor& values, Power power, double floor) = 0;
+
   /// to += factor · from, for contiguous tensors of one shape and dtype.
   virtual void add(const Tensor& from, const Tensor& to, double factor) = 0;
 
@@ -271,6 +288,9 @@ class Backend {
 
   /// One float64 value for each index of the first mode of a contiguous tensor.
   virtual Tensor reduce(const Tensor& tensor, Reduction reduction) = 0;
+
+  /// One for each of some contiguous tensors of one precision.
+  virtual Tensor reduce_each(const std::vector<Tensor>& tensors, Reduction reduction) = 0;
 
   /// out = scale · a · b, with dtypes all real or all complex. An operand with one matrix serves the whole stack.
   /// If `out` or `energy` has one entry where the operands have more, it receives their sum.
@@ -320,13 +340,19 @@ class Backend {
   /// The largest size that `eigh` solves by Jacobi rotations, in one launch for a whole batch.
   virtual Index jacobi_limit(DType dtype) const = 0;
 
-  /// With partial pivoting, in the stack's own dtype. A singular matrix gives huge entries, or ones that are not
-  /// finite.
+  /// Of a contiguous stack, with partial pivoting and in its own dtype. A singular matrix gives huge entries, or ones
+  /// that are not finite.
   virtual Tensor invert(const Tensor& matrices) = 0;
 
-  /// The thin QR of a contiguous stack, with a diagonal that is not negative, if the device has a faster way than
-  /// Cholesky QR.
-  virtual std::optional<QrFactors> householder_qr(const Tensor& /*matrices*/) { return std::nullopt; }
+  /// Whether `solve` exists, and is faster than `invert` and a product for matrices of this side.
+  virtual bool solves_faster(Index /*side*/, Index /*right_sides*/) const { return false; }
+
+  /// Replaces each row b of a contiguous stack by the x of A x = b, with the pivoting and precision of `invert`.
+  virtual void solve(const Tensor& /*matrices*/, const Tensor& /*rows*/) {}
+
+  /// The thin QR of a contiguous stack, if that is faster here than the task. Unless that takes over two rounds or
+  /// lacks Q, the diagonal is not negative.
+  virtual std::optional<QrFactors> householder_qr(const Tensor& matrices, QrTask task) = 0;
 
   /// Of a wide contiguous stack with rows <= columns.
   virtual SingularTriplets svd(const Tensor& matrices) = 0;

@@ -84,7 +84,7 @@ ContractionPlan::ContractionPlan(const Tensor& left, const Tensor& right, const 
   const Index height = volume(down);
   const Index width = volume(across);
   terms = arrange(*this, summed, b_along_terms && !a_along_terms ? in_b : in_a);
-  entrywise = width == 1 || height * width < 32;
+  entrywise = width == 1 || depth == 1 || height * width < 32;
   if (entrywise) {
     batch = arrange(*this, kept, depth > width ? in_a : in_out);
     return;

@@ -75,7 +75,8 @@ struct ContractionPlan {
   DType dtype;
   bool swapped = false;
 
-  /// The matrices would be too small or too thin to tile, so all the result's modes are in `batch`.
+  /// The matrices would be too small or too thin to tile, or nothing is summed, so all the result's modes are in
+  /// `batch`.
   bool entrywise = false;
 
   Group batch, rows, columns, terms;

@@ -2,8 +2,10 @@
 
 // Rules that both back ends, and their kernels, follow alike.
 
+#include <cmath>
 #include <cstdint>
 
+#include "backend/backend.hpp"
 #include "core/integer.hpp"
 #include "core/random.hpp"
 
@@ -21,6 +23,13 @@ TENFOLD_HOST_DEVICE constexpr float sketch_sign(std::uint64_t seed, std::int64_t
 /// One entry's share of `Backend::amplification`. A column too small to square accurately counts as zero.
 TENFOLD_HOST_DEVICE constexpr double amplification_term(double diagonal, double squared_entry) {
   return diagonal < 1e-140 ? 1e100 : diagonal * squared_entry;
+}
+
+/// One entry of `Backend::raise`.
+TENFOLD_HOST_DEVICE inline double raised(double value, Power power, double floor) {
+  if (value <= floor) return 0;
+  if (power == Power::zeroth) return std::isnan(value) ? value : 1;
+  return power == Power::root ? std::sqrt(value) : 1 / std::sqrt(value);
 }
 
 /// Added to the diagonal of a Gram matrix, so that a zero column has a pivot.

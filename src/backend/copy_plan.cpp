@@ -32,6 +32,10 @@ bool CopyPlan::transposes() const {
                      [&](const CopyMode& mode) { return std::abs(mode.from) < std::abs(modes[0].from); });
 }
 
+bool CopyPlan::is_in_order() const {
+  return std::ranges::is_sorted(modes, modes + order, {}, [](const CopyMode& mode) { return std::abs(mode.from); });
+}
+
 bool CopyPlan::try_doubling_words() {
   const std::span others(modes + 1, modes + order);
   const auto addresses = reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);

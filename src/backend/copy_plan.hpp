@@ -41,6 +41,9 @@ struct CopyPlan {
   /// Whether the source is densest along another mode than the target.
   bool transposes() const;
 
+  /// Whether the modes lie in the same order on both sides.
+  bool is_in_order() const;
+
   const void* from;
   void* to;
 

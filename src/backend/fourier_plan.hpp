@@ -183,8 +183,8 @@ struct FourierPlan {
 
   /// Entry j of what to transform for the inverse, from the weighted frequencies. Those that must be real are taken to
   /// be.
-  template <typename V, typename Roots, typename Weights>
-  TENFOLD_HOST_DEVICE Pair<V> inverse_input(int j, const Pair<V>* spectrum, int pitch, const Roots& roots,
+  template <typename V, typename Pitch, typename Roots, typename Weights>
+  TENFOLD_HOST_DEVICE Pair<V> inverse_input(int j, const Pair<V>* spectrum, Pitch pitch, const Roots& roots,
                                             const Weights& weights) const {
     const auto weighted = [&](int f) {
       const Pair<V> value = spectrum[f * pitch].times(weights[f]);

@@ -23,6 +23,9 @@ class Contractor {
   Contractor(Call& call, const Shape& extents, DType dtype, Precision precision = Precision::plain)
       : call_(call), extents_(extents), dtype_(dtype), precision_(precision) {}
 
+  /// The labels of the last result. Intermediates follow their order where that is free, which spares later copies.
+  void aim_at(Shape labels) { aim_ = std::move(labels); }
+
   /// Fills the given `result`, or a new one whose modes are in the order that suits the operands.
   Labelled pair(Labelled a, Labelled b, const LabelSet& kept, const Labelled* result = nullptr) {
     if (a.tensor.size() < b.tensor.size()) std::swap(a, b);
@@ -36,7 +39,8 @@ class Contractor {
     const Shape columns = among(b.labels, ~in_a);
     const Shape terms = among(a.labels, ~kept);
     const Shape all = joined(a.labels, columns);
-    const Shape as_matrices = joined<Index>({batch, rows, columns});
+    const bool columns_lead = first_in_aim(columns) < first_in_aim(rows) && first_in_aim(rows) < aim_.end();
+    const Shape as_matrices = joined(joined(batch, columns_lead ? columns : rows), columns_lead ? rows : columns);
     Labelled out = result != nullptr ? *result : allocate(columns.empty() ? among(a.labels, kept) : as_matrices);
     const auto plan_now = [&] { return Plan(view(a, all), view(b, all), view(out, all)); };
 
@@ -75,6 +79,8 @@ class Contractor {
   }
 
  private:
+  Shape::const_iterator first_in_aim(const Shape& labels) const { return std::ranges::find_first_of(aim_, labels); }
+
   /// Whether the tensor is read so sparsely where it lies that a transposed copy is faster. BLAS, which takes large
   /// products in all but single precision, also needs each index to be one mode.
   bool needs_copy(const Plan& plan, Plan::Member tensor, const Plan::Group& first, const Plan::Group& second) const {
@@ -120,6 +126,7 @@ class Contractor {
   const Shape& extents_;
   DType dtype_;
   Precision precision_;
+  Shape aim_;
 };
 
 /// Numbers the labels from 0, and leaves out those of extent 1.
@@ -188,6 +195,7 @@ Tensor contract(Call& call, std::vector<Labelled> operands, const Shape& kept, T
   const Labelled result = numbering.adopt({out, kept});
 
   Contractor contractor(call, numbering.extents(), operands.front().tensor.dtype());
+  if (operands.size() > 2) contractor.aim_at(result.labels);
   if (operands.size() == 1) contractor.summed(operands.front(), set_of(result.labels), &result);
   for (const auto& [first, second, needed] : contraction_order(sets, set_of(result.labels), numbering.extents())) {
     operands[first] = contractor.pair(std::move(operands[first]), std::move(operands[second]), needed,

@@ -65,8 +65,8 @@ class Search {
     const std::vector<Candidate> choices = candidates(operands);
     effort_ += static_cast<double>(choices.size());
     for (const Candidate& choice : choices) {
-      // Weighing a pair takes as long as some 10⁶ multiplications on a GPU.
-      if (!best_.empty() && effort_ > std::min(least_ / 1e7 + 100, 20000.0)) return;
+      // Weighing a pair takes as long as some 10⁶ multiplications on a GPU, and 10³ on a CPU.
+      if (!best_.empty() && effort_ > std::min({least_ / 1e4, least_ / 1e7 + 100, 20000.0})) return;
       if (!best_.empty() && cost + choice.cost >= least_) continue;
       std::vector<LabelSet> rest = operands;
       rest[choice.pairing.first] = choice.pairing.kept;

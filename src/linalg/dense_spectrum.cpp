@@ -1,5 +1,7 @@
 #include "linalg/dense_spectrum.hpp"
 
+#include <numeric>
+
 #include "linalg/graded_eigh.hpp"
 #include "linalg/passes.hpp"
 #include "linalg/products.hpp"
@@ -16,7 +18,9 @@ Tensor gram_root(Call& call, const Tensor& gram) {
 std::vector<double> traces(Call& call, const Tensor& gram) {
   const std::vector<double> entries = call.read(diagonal(gram));
   std::vector<double> sums(gram.extent(0));
-  for (std::size_t i = 0; i < entries.size(); ++i) sums[i / gram.extent(1)] += entries[i];
+  const Index n = gram.extent(1);
+  for (Index entry = 0; entry < std::ssize(sums); ++entry)
+    sums[entry] = std::accumulate(entries.begin() + entry * n, entries.begin() + (entry + 1) * n, 0.0);
   return sums;
 }
 
@@ -34,12 +38,14 @@ Spectrum gram_spectrum(Call& call, const Tensor& gram, double noise) {
 // With W from the Gram matrix, the rows of Wᴴ A are nearly orthogonal and of falling size. Rounding then perturbs each
 // entry of their Gram matrix relative to its own two rows, so its small eigenvalues are still there to be found.
 // This is a tall-skinny QR made of matrix products alone.
+Eigenpairs refined_pairs(Call& call, Source& source, const Tensor& coarse) {
+  const Eigenpairs pairs = graded_eigh(call, rotated_gram(call, source, coarse));
+  return {pairs.values, multiply(call, coarse, pairs.vectors)};
+}
+
 Spectrum refined_spectrum(Call& call, Source& source, const Spectrum& coarse) {
-  const Eigenpairs pairs = graded_eigh(call, rotated_gram(call, source, coarse.vectors()));
-  return {multiply(call, coarse.vectors(), pairs.vectors),
-          call.read(pairs.values),
-          std::vector<double>(source.batch()),
-          {}};
+  const Eigenpairs pairs = refined_pairs(call, source, coarse.vectors());
+  return {pairs.vectors, call.read(pairs.values), std::vector<double>(source.batch()), {}};
 }
 
 }  // namespace tenfold::linalg

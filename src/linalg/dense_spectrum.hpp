@@ -16,7 +16,9 @@ Tensor gram_root(Call& call, const Tensor& gram);
 /// Every eigenpair of a Gram matrix. Singular values under 1e-7 of the largest are lost in its rounding.
 Spectrum gram_spectrum(Call& call, const Tensor& gram, double noise = gram_noise);
 
-/// Sharpens a complete Gram spectrum of the source to the accuracy of a QR factorisation and an SVD, in one pass.
+/// Sharpens all the eigenvectors of the source's Gram matrix to the accuracy of a QR factorisation and an SVD, in one
+/// pass.
+Eigenpairs refined_pairs(Call& call, Source& source, const Tensor& coarse);
 Spectrum refined_spectrum(Call& call, Source& source, const Spectrum& coarse);
 
 }  // namespace tenfold::linalg

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "linalg/captured_range.hpp"
 #include "linalg/dense_spectrum.hpp"
-#include "linalg/orthonormalize.hpp"
 #include "linalg/passes.hpp"
 #include "linalg/products.hpp"
 #include "linalg/room.hpp"
@@ -15,6 +16,14 @@ namespace tenfold::linalg {
 namespace {
 
 using Verdict = Choice::Verdict;
+
+/// Whether iterating on the Gram matrix would have found any vector that belongs among the first `rank`.
+bool stands_above_gram_noise(const Spectrum& spectrum, Index rank) {
+  for (Index entry = 0; entry < spectrum.batch(); ++entry) {
+    if (spectrum.share(entry, rank - 1) < gram_noise / 10) return false;
+  }
+  return true;
+}
 
 class SpectrumSearch {
  public:
@@ -27,7 +36,7 @@ class SpectrumSearch {
         dtype_(widened(source.dtype())),
         gram_fits_(side_ <= most_gram_rows(call, dtype_, 7 * source.batch())) {
     // With the rank unknown, start wide only where iterating is cheap beside forming the Gram matrix.
-    const Index guess = side_ >= 512 && side_ <= 1280 ? 52 : 20;
+    const Index guess = side_ >= 512 && side_ <= 1280 && !is_complex(dtype_) ? 52 : 20;
     width_ = width_for(std::min({limits.max_rank, side_, limits.share ? guess : side_}));
   }
 
@@ -51,6 +60,9 @@ class SpectrumSearch {
 
   /// Whether a block of vectors is cheaper than all of them.
   bool narrow() const { return side_ > 64 && 2 * width_ <= side_; }
+
+  /// Gains are judged against the spare vectors.
+  bool is_crowded(const Choice& choice) const { return choice.rank + 4 > width_; }
 
   /// Whether applying A Aᴴ to the block a few times, which takes some 100 more operations, is cheaper than forming it.
   /// A streamed source is better read once, if there is room.
@@ -81,8 +93,10 @@ class SpectrumSearch {
     for (int round = 0; affordable(); ++round) {
       Spectrum spectrum = iteration.advance(gram, width_, steps + round);
       const Choice choice = choose_rank(spectrum, limits);
+      unresolved_ =
+          choice.verdict == Verdict::unresolved && gram.noise.offset <= gram_noise ? spectrum.vectors() : Tensor{};
       if (choice.verdict == Verdict::unresolved) break;
-      const bool crowded = choice.rank + 4 > width_;  // gains are judged against the spare vectors
+      const bool crowded = is_crowded(choice);
       if (choice.verdict == Verdict::proven && !crowded) return spectrum;
       if (crowded || round == 5) {
         width_ = width_for(std::max(choice.rank, width_));
@@ -119,6 +133,7 @@ class SpectrumSearch {
     const bool warm = converge(iteration, approximate, 2, fits_sketch, strict) ||
                       (limits_.measured_later && converge(iteration, approximate, 2, fits_sketch, limits_));
     if (!warm && fits_sketch() && precision == Precision::native) return std::nullopt;
+    unresolved_ = {};
     return converge(iteration, exact, warm ? 0 : 2, affordable, limits_);
   }
 
@@ -143,22 +158,26 @@ class SpectrumSearch {
     return std::nullopt;
   }
 
-  /// For tails too small to square: a random range Q, widened until the measured ‖A - Q Qᴴ A‖² no longer matters.
-  /// No SVD of A can beat the SVD of Qᴴ A by more than that residual.
+  /// For tails too small to square: a range that is widened until what it misses no longer matters. A flat tail always
+  /// does, so a resident source is also iterated on, from the vectors that its Gram matrix gave or from random ones.
   std::optional<Spectrum> by_captured_range() {
-    if (side_ <= 128 || !narrow()) return std::nullopt;
+    const bool iterates = source_.large() == nullptr;
+    bool warm = iterates && unresolved_.order() > 0 && unresolved_.extent(2) == width_;
+    if (!narrow() || (side_ <= 128 && !warm)) return std::nullopt;
     if (source_.scale() == Source::Scale::unchecked) check_scale(source_, energies(call_, source_));
-    for (; narrow(); width_ *= 2) {
-      const Tensor range = orthonormalize(call_, random_range(call_, source_, width_));
-      const Projected inside = project(call_, source_, range, {.dtype = dtype_, .residual = true});
-      const std::vector<double>& outside = inside.residuals;
-      const auto reduced = inside.slabs.source(Source::Scale::safe, source_.layout());
-      const Spectrum small = refined_spectrum(call_, *reduced, gram_spectrum(call_, gram(call_, *reduced)));
-      Spectrum spectrum(multiply(call_, range, small.vectors()), small.values(), outside, {});
-      std::vector<double> gains(small.values().size());
-      for (Index entry = 0; entry < source_.batch(); ++entry) gains[entry * width_] = outside[entry];
-      spectrum.set_gains(gains);
-      if (choose_rank(spectrum, limits_).verdict == Verdict::proven) return spectrum;
+    for (; narrow(); width_ *= 2, warm = false) {
+      Tensor block = warm ? std::exchange(unresolved_, {}) : random_range(call_, source_, width_);
+      for (int steps = 0; steps < 5; ++steps) {
+        CapturedRange range(call_, source_, std::move(block));
+        const Spectrum bounded = range.bounded();
+        const Choice choice = choose_rank(bounded, limits_);
+        if (choice.verdict == Verdict::proven) return bounded;
+        if (!iterates || is_crowded(choice)) break;
+        const Spectrum estimated = range.estimated();
+        const bool settled = steps >= 2 || (warm && stands_above_gram_noise(estimated, choice.rank));
+        if (settled && choose_rank(estimated, limits_).verdict == Verdict::proven) return estimated;
+        block = range.image();
+      }
     }
     return std::nullopt;
   }
@@ -175,6 +194,9 @@ class SpectrumSearch {
   /// The float64 Gram matrix and its complete spectrum, once a method has computed them.
   std::optional<Tensor> gram_;
   std::optional<Spectrum> coarse_;
+
+  /// The vectors at which an iteration in double precision stopped for its rounding.
+  Tensor unresolved_;
 };
 
 }  // namespace

@@ -1,18 +1,39 @@
 #pragma once
 
+#include <optional>
+
 #include "backend/call.hpp"
 
 namespace tenfold::linalg {
 
-/// Whether one round of Cholesky QR, by this `inverse` factor, is as good as the rounding of `accuracy`.
-bool is_well_conditioned(Call& call, const Tensor& gram, const Tensor& inverse, DType accuracy);
+/// The R of one round of Cholesky QR, for a wide stack.
+class CholeskyRound {
+ public:
+  CholeskyRound(Call& call, const Tensor& y, DType accuracy, Triangle kind = Triangle::inverse);
+
+  const Tensor& gram() const { return gram_; }
+  const Tensor& inverse() const { return inverse_; }
+  Tensor factor() const;
+
+  /// How many reach the rounding of `accuracy`, this one included; 3 stands for any more. It waits for the device.
+  int rounds_needed();
+
+ private:
+  Call* call_;
+  DType accuracy_;
+  double shift_;
+  Tensor gram_;
+  Tensor inverse_;
+  std::optional<double> amplification_;
+};
 
 /// The Q of a QR factorisation with a positive diagonal, for a wide stack with rows >= columns.
 /// Where columns are dependent or zero, Q is completed with random directions.
 Tensor orthonormalize(Call& call, Tensor y, DType accuracy = DType::float64);
 
 /// The same, with the columns of y in the span of Q to rounding even if they are far from orthogonal.
-Tensor stable_orthonormalize(Call& call, Tensor y, DType accuracy = DType::float64);
+Tensor stable_orthonormalize(Call& call, Tensor y, DType accuracy = DType::float64,
+                             std::optional<CholeskyRound> first = {});
 
 /// That Q, or the identity if y has no more rows than columns.
 Tensor stable_basis(Call& call, const Tensor& y, DType accuracy = DType::float64);

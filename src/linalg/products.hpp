@@ -40,15 +40,6 @@ inline double squared_norm(Call& call, const Tensor& tensor) {
   return call.read(call->reduce(tensor.reshaped({1, -1}), Reduction::energy)).front();
 }
 
-/// One value for each of the contiguous tensors that has entries, with one wait for the device.
-inline std::vector<double> reduce_each(Call& call, const std::vector<Tensor>& tensors, Reduction reduction) {
-  std::vector<Tensor> reduced;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.size() > 0) reduced.push_back(call->reduce(tensor.reshaped({1, -1}), reduction));
-  }
-  return call.read_each(reduced);
-}
-
 /// A view of shape (stack, n).
 inline Tensor diagonal(const Tensor& squares) {
   return squares.restrided({squares.extent(0), squares.extent(1)},

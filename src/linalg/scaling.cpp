@@ -47,7 +47,7 @@ Normalized normalize(Call& call, std::string_view caller, const Tensor& input) {
 }
 
 std::vector<double> require_finite(Call& call, std::string_view caller, const std::vector<Tensor>& tensors) {
-  std::vector<double> largest = reduce_each(call, tensors, Reduction::largest);
+  std::vector<double> largest = call.read(call->reduce_each(tensors, Reduction::largest));
   for (const double value : largest) require_finite(caller, value);
   return largest;
 }

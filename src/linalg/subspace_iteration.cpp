@@ -1,20 +1,18 @@
 #include "linalg/subspace_iteration.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "linalg/orthonormalize.hpp"
 #include "linalg/products.hpp"
 
 namespace tenfold::linalg {
-namespace {
 
-/// What a Ritz value would gain if its residual led to an unseen eigenvalue as large as the block's last. It is
-/// doubled, because `last` has not converged either.
-double possible_gain(double value, double last, double squared_image) {
-  return 2 * repulsion(squared_image - value * value, value - last);
+std::vector<double> possible_gains(const std::vector<double>& values, std::vector<double> residuals, Index width) {
+  for (Index i = 0; i < std::ssize(values); ++i)
+    residuals[i] = 2 * repulsion(residuals[i], values[i] - values[round_up(i + 1, width) - 1]);
+  return residuals;
 }
-
-}  // namespace
 
 Spectrum SubspaceIteration::advance(const GramOperator& gram, Index width, int steps) {
   const Index batch = std::ssize(gram.traces);
@@ -32,16 +30,16 @@ Spectrum SubspaceIteration::advance(const GramOperator& gram, Index width, int s
   const Eigenpairs ritz = call_->eigh(multiply(call_, adjoint(block), image));
   image_ = multiply(call_, image, ritz.vectors);
   const Tensor vectors = multiply(call_, block, ritz.vectors);
-  std::vector<double> gains = call_.read(diagonal(column_gram(call_, image_)));
+  std::vector<double> residuals = call_.read(diagonal(column_gram(call_, image_)));
   const std::vector<double> values = call_.read(ritz.values);
 
   std::vector<double> outside = gram.traces;
   for (Index i = 0; i < batch * width; ++i) {
     outside[i / width] -= values[i];
-    gains[i] = possible_gain(values[i], values[round_up(i + 1, width) - 1], gains[i]);
+    residuals[i] -= values[i] * values[i];
   }
   Spectrum spectrum(vectors, values, outside, gram.noise);
-  spectrum.set_gains(gains);
+  spectrum.set_gains(possible_gains(values, std::move(residuals), width));
   return spectrum;
 }
 

@@ -15,6 +15,10 @@ struct GramOperator {
   Noise noise;
 };
 
+/// What each of a batch's blocks of Ritz values would gain if its residual, whose squared norm is given, led to an
+/// unseen eigenvalue as large as the block's last. It is doubled, because the last has not converged either.
+std::vector<double> possible_gains(const std::vector<double>& values, std::vector<double> residuals, Index width);
+
 /// Block subspace iteration from a random start. The block carries over from one operator to a similar one.
 class SubspaceIteration {
  public:

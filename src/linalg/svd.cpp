@@ -21,7 +21,7 @@ using linalg::ThinSvd;
 ThinSvd factor(Call& call, const Tensor& matrices, Source::Scale scale, linalg::Budget& budget) {
   if (matrices.extent(1) > matrices.extent(2)) {
     ThinSvd flipped = factor(call, transposed(call.take(matrices)), scale, budget);
-    return {transposed(flipped.vh), std::move(flipped.s), transposed(flipped.u)};
+    return {transposed(flipped.vh), flipped.s, transposed(flipped.u)};
   }
   TensorSource source(matrices, scale);
   call->monitor().begin_stage(1, source.bytes());
@@ -45,10 +45,12 @@ ThinSvd factor_at_any_scale(Call& call, const Tensor& matrices, TruncationOption
     const std::size_t rank = result.u.extent(2);
     const double largest =
         is_wide(matrices.dtype()) ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
-    for (std::size_t i = 0; i < result.s.size(); ++i) {
-      result.s[i] = std::ldexp(result.s[i], normalized.exponents[i / rank]);
-      require(result.s[i] <= largest, "svd: the largest singular value overflows ", name(matrices.dtype()));
+    std::vector<double> values = call.read(result.s);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = std::ldexp(values[i], normalized.exponents[i / rank]);
+      require(values[i] <= largest, "svd: the largest singular value overflows ", name(matrices.dtype()));
     }
+    result.s = call.write(values);
     return result;
   }
 }
@@ -67,7 +69,7 @@ Svd svd(const Tensor& a, const TruncationOptions& options, const Context& contex
   const Tensor rows = call.row_major(column_major ? a.permuted({1, 0}) : a);
   ThinSvd factors =
       factor_at_any_scale(call, rows.reshaped({-1, column_major ? n : m, column_major ? m : n}), options, budget);
-  if (column_major) factors = {transposed(factors.vh), std::move(factors.s), transposed(factors.u)};
+  if (column_major) factors = {transposed(factors.vh), factors.s, transposed(factors.u)};
 
   const Index rank = factors.u.extent(2);
   const auto shaped = [&](const Tensor& tensor, DType dtype, const Shape& trailing) {
@@ -75,7 +77,7 @@ Svd svd(const Tensor& a, const TruncationOptions& options, const Context& contex
     shape.insert(shape.end(), trailing.begin(), trailing.end());
     return call.deliver(tensor, dtype).reshaped(shape);
   };
-  Svd result{shaped(factors.u, a.dtype(), {m, rank}), shaped(call.write(factors.s), real_part(a.dtype()), {rank}),
+  Svd result{shaped(factors.u, a.dtype(), {m, rank}), shaped(factors.s, real_part(a.dtype()), {rank}),
              shaped(factors.vh, a.dtype(), {rank, n}), budget.accuracy()};
   call.finish();
   return result;

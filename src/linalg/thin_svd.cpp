@@ -9,22 +9,23 @@
 #include "linalg/passes.hpp"
 #include "linalg/products.hpp"
 #include "linalg/scaling.hpp"
+#include "linalg/summary.hpp"
 
 namespace tenfold::linalg {
 namespace {
 
 /// Corrects `s` so that the columns of `scaled` are s times those of `v`, whatever long sums did to either norm.
-std::vector<double> refined_values(Call& call, const Tensor& scaled, const Tensor& v, const std::vector<double>& s) {
+Tensor refined_values(Call& call, const Tensor& scaled, const Tensor& v, const Tensor& s) {
   const Index count = v.extent(2);
   const Tensor values = identities(call, v.extent(0), count, v.dtype());
-  call->scale(values.reshaped({1, -1, count}), call.write(s));
+  call->scale(values.reshaped({1, -1, count}), s);
   TensorSource columns(scaled);
   refine_projection(call, columns, v, values);
   std::vector<double> refined = call.read(diagonal(values));
   for (Index i = 0; i < std::ssize(refined); ++i) {
     refined[i] = std::clamp(refined[i], 0.0, i % count == 0 ? HUGE_VAL : refined[i - 1]);
   }
-  return refined;
+  return call.write(refined);
 }
 
 /// In single precision, divide and conquer can lose more than the contract allows on a cluster of small values.
@@ -51,37 +52,37 @@ bool has_narrow_spectrum(Call& call, const Tensor& gram) {
                             [&](double sum, double inverses) { return sum * inverses < most; });
 }
 
-/// Whether every matrix's condition number is under `most`.
-bool is_conditioned(const Spectrum& spectrum, double most) {
-  const std::vector<double>& values = spectrum.values();
-  for (std::size_t first = 0; first < values.size(); first += spectrum.count()) {
-    if (!(values[first + spectrum.count() - 1] * most * most > values[first])) return false;
-  }
-  return true;
+/// The largest condition number in a batch, from the eigenvalues of its Gram matrices.
+double worst_condition(Call& call, const Tensor& values) {
+  const auto column = [&](Index k) {
+    return values.sliced(1, {k, 1}).restrided({values.extent(0)}, {values.stride(0)});
+  };
+  const Tensor ratios = call->raise(column(values.extent(1) - 1), Power::root, 0);
+  call->scale(ratios.reshaped({1, -1, 1}), call->raise(column(0), Power::inverse_root, 0));
+  return 1 / summarize(call, ratios).least;
 }
 
 // With U from one Gram matrix, the rows of Uᴴ A are orthogonal to about 1e-16 times the squared condition number.
 // Orthonormalising them leaves a residual of 1e-16 times the condition number.
 ThinSvd from_gram(Call& call, Source& source, const Tensor& gram, Precision precision) {
   const bool in_double = is_wide(source.dtype());
-  Spectrum spectrum = gram_spectrum(call, gram);
-  const bool orthogonal = is_conditioned(spectrum, in_double ? 4 : 3e4);
-  const bool resolved = orthogonal || !in_double ||
-                        (precision == Precision::native && source.columns() <= 1 << 16 && is_conditioned(spectrum, 50));
-  if (!resolved) spectrum = refined_spectrum(call, source, spectrum);
-  std::vector<double> s = spectrum.values();
-  for (double& value : s) value = std::sqrt(std::max(0.0, value));
-  const Tensor rows = project(call, source, spectrum.vectors(), {gram.dtype()}).slabs.tensor();
+  Eigenpairs pairs = call->eigh(gram);
+  const double condition = worst_condition(call, pairs.values);
+  const bool orthogonal = condition < (in_double ? 4 : 3e4);
+  const bool resolved =
+      orthogonal || !in_double || (precision == Precision::native && source.columns() <= 1 << 16 && condition < 50);
+  if (!resolved) pairs = refined_pairs(call, source, pairs.vectors);
+  const Tensor values = pairs.values.reshaped({-1});
+  const Tensor s = call->raise(values, Power::root, 0);
   if (orthogonal) {
-    std::vector<double> inverses(s.size());
-    std::ranges::transform(s, inverses.begin(), [](double value) { return 1 / value; });
-    call->scale(rows.reshaped({1, -1, rows.extent(2)}), call.write(inverses));
-    return {spectrum.vectors(), std::move(s), rows};
+    const Tensor divided = call.copy(transposed(pairs.vectors), gram.dtype());
+    call->scale(divided.reshaped({1, -1, source.rows()}), call->raise(values, Power::inverse_root, 0));
+    return {pairs.vectors, s, project(call, source, transposed(divided), {source.dtype()}).slabs.tensor()};
   }
-  const Tensor scaled = transposed(rows);
+  const Tensor scaled = transposed(project(call, source, pairs.vectors, {gram.dtype()}).slabs.tensor());
   const Tensor v = orthonormalize(call, scaled, source.dtype());
-  if (in_double && source.columns() > 1 << 16) s = refined_values(call, scaled, v, s);
-  return {spectrum.vectors(), std::move(s), transposed(v)};
+  return {pairs.vectors, in_double && source.columns() > 1 << 16 ? refined_values(call, scaled, v, s) : s,
+          transposed(v)};
 }
 
 }  // namespace
@@ -98,7 +99,7 @@ ThinSvd thin_svd(Call& call, Source& source, Precision precision) {
   }
   const SingularTriplets triplets = call->svd(call.take(source.whole(call)));
   if (is_wide(source.dtype()) || multiplies_back(call, source, triplets))
-    return {triplets.u, call.read(triplets.s), triplets.vh};
+    return {triplets.u, triplets.s.reshaped({-1}), triplets.vh};
   return from_gram(call, source, checked_gram(call, source), precision);
 }
 
@@ -106,11 +107,11 @@ ThinSvd stack_svd(Call& call, const Tensor& matrices, Precision precision) {
   const bool tall = matrices.extent(1) > matrices.extent(2);
   TensorSource source(tall ? transposed(matrices) : matrices);
   auto [u, s, vh] = thin_svd(call, source, precision);
-  return {tall ? transposed(vh) : u, std::move(s), tall ? transposed(u) : vh};
+  return {tall ? transposed(vh) : u, s, tall ? transposed(u) : vh};
 }
 
 std::vector<double> relative_singular_values(Call& call, const Tensor& matrix) {
-  std::vector<double> values = stack_svd(call, matrix, Precision::wide).s;
+  std::vector<double> values = call.read(stack_svd(call, matrix, Precision::wide).s);
   const double norm = std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
   for (double& value : values) value = norm > 0 ? value / norm : 0;
   return values;

@@ -6,10 +6,10 @@
 
 namespace tenfold::linalg {
 
-/// u (batch, m, r), s (batch · r values on the host) and vh (batch, r, n), with any strides, and perhaps widened.
+/// u (batch, m, r), vh (batch, r, n), with any strides and perhaps widened, and the batch · r values s in float64.
 struct ThinSvd {
   Tensor u;
-  std::vector<double> s;
+  Tensor s;
   Tensor vh;
 };
 

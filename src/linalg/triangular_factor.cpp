@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "linalg/orthonormalize.hpp"
 #include "linalg/products.hpp"
@@ -62,14 +63,16 @@ Tensor in_two_rounds(Call& call, const Tensor& y, const Tensor& gram, Dependent 
 
 Tensor TriangularFactors::operator()(const Tensor& y) {
   if (y.extent(1) < y.extent(2)) return y;
-  const Tensor gram = column_gram(call_, y);
+  std::optional<CholeskyRound> first;
   if (failures_ < 2 && y.extent(1) >= 2 * y.extent(2)) {
-    const bool done =
-        is_well_conditioned(call_, gram, call_->cholesky(gram, Triangle::unchecked_inverse, 0), accuracy_);
-    failures_ = done ? 0 : failures_ + 1;
-    if (done) return call_->cholesky(gram, Triangle::factor, 0);
+    first.emplace(call_, y, accuracy_, Triangle::unchecked_inverse);
+    failures_ = first->rounds_needed() == 1 ? 0 : failures_ + 1;
+    if (failures_ == 0) return first->factor();
   }
-  return in_two_rounds(call_, y, gram, dependent_);
+  if (dependent_ == Dependent::kept) {
+    if (auto factors = call_->householder_qr(y, {.with_q = false})) return factors->r;
+  }
+  return in_two_rounds(call_, y, first ? first->gram() : column_gram(call_, y), dependent_);
 }
 
 }  // namespace tenfold::linalg

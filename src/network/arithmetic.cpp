@@ -57,7 +57,8 @@ Network combine(std::string_view caller, const Network& a, const Network& b, dou
 std::vector<Tensor> copied_cores(Call& call, const Network& x) {
   std::vector<Tensor> cores;
   cores.reserve(x.cores().size());
-  for (const Tensor& core : x.cores()) cores.push_back(call.copy(call.resident(core), x.dtype()));
+  for (const Tensor& core : x.cores()) cores.push_back(call->allocate(core.shape(), x.dtype()));
+  call->copy_each(take_cores(call, x), cores);
   return cores;
 }
 

@@ -58,7 +58,7 @@ std::complex<double> number_in(Call& call, const Tensor& wide) {
 std::optional<std::complex<double>> plain_dot(Call& call, const Network& a, const Network& b) {
   const std::vector<Tensor> cores = joined(take_cores(call, a), take_cores(call, b));
   double growth = 0;
-  for (const double energy : linalg::reduce_each(call, cores, Reduction::energy))
+  for (const double energy : call.read(call->reduce_each(cores, Reduction::energy)))
     growth += std::log2(std::max(energy, 1.0)) / 2;
   if (!(growth < 900)) return std::nullopt;
   std::vector<Tensor> overlaps;

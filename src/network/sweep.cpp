@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "backend/exponents.hpp"
-#include "linalg/orthonormalize.hpp"
 #include "linalg/products.hpp"
+#include "linalg/qr.hpp"
 #include "network/operands.hpp"
 
 namespace tenfold::network {
@@ -45,10 +45,11 @@ std::vector<Tensor> mirrored(Call& call, const std::vector<Tensor>& cores) {
 }
 
 double orthogonalize_cores(Call& call, const std::vector<Node>& nodes, std::vector<Tensor>& cores, DType accuracy) {
+  linalg::QrSequence factorize(call, accuracy);
   const Swept swept = sweep_to_root(call, nodes, cores, [&](std::size_t node, const Tensor& y) {
-    const Tensor q = linalg::stable_basis(call, as_columns(y), accuracy);
+    const auto [q, r] = factorize(as_columns(y));
     cores[node] = q.reshaped({y.extent(0), y.extent(1), -1});
-    return linalg::coordinates_in(call, q, as_columns(y));
+    return r;
   });
   cores.back() = swept.center;
   return swept.exponent;

@@ -1,8 +1,9 @@
 // Products and inverses, one matrix for each frequency.
 
+#include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <tuple>
+#include <optional>
+#include <utility>
 
 #include "core/text.hpp"
 #include "linalg/products.hpp"
@@ -42,44 +43,73 @@ T streamed_product(Call& call, const StoredSlices& a, const StoredSlices& b) {
   return out.leave<T>(call);
 }
 
+/// At the worst frequency, the inverse's norm times the size of a typical entry. Rounding the entries by a share of
+/// about its reciprocal could make that slice singular.
+double sensitivity(Call& call, const Scaled& a, const Tensor& inverse_energies) {
+  const double typical = a.summary.sum / static_cast<double>(a.spectrum.slices.size());
+  const double largest = linalg::summarize(call, inverse_energies).largest;
+  return std::isfinite(largest) ? std::sqrt(largest * typical) : HUGE_VAL;
+}
+
 struct Inverted {
+  Inverted(Call& call, const Scaled& a)
+      : spectrum(frequencies_of(a.spectrum).with(call->invert(a.spectrum.slices))),
+        exponent(-a.exponent),
+        energies(call->reduce(spectrum.slices, Reduction::energy)),
+        sensitivity(tubal::sensitivity(call, a, energies)) {}
+
+  Index worst_frequency(Call& call) const {
+    const std::vector<double> all = call.read(energies);
+    return std::ranges::max_element(all, {}, [](double energy) { return std::isnan(energy) ? HUGE_VAL : energy; }) -
+           all.begin();
+  }
+
   Spectrum spectrum;
   int exponent;
-
-  /// At the worst frequency, the inverse's norm times the size of a typical entry. Rounding the entries by a share of
-  /// about 1 / `sensitivity` could make that slice singular.
-  double sensitivity = 0;
-  Index worst = 0;
+  Tensor energies;
+  double sensitivity;
 };
 
-Inverted invert(Call& call, const Scaled& a) {
-  const Tensor& slices = a.spectrum.slices;
-  Inverted result{frequencies_of(a.spectrum).with(call->invert(slices)), -a.exponent};
-  const double typical = std::reduce(a.energies.begin(), a.energies.end()) / static_cast<double>(slices.size());
-  for (Index f = 0; const double energy : call.read(call->reduce(result.spectrum.slices, Reduction::energy))) {
-    const double sensitivity = std::isfinite(energy) ? std::sqrt(energy * typical) : HUGE_VAL;
-    if (sensitivity > result.sensitivity) std::tie(result.sensitivity, result.worst) = std::pair(sensitivity, f);
-    ++f;
-  }
-  return result;
+template <Domain T>
+Scaled enter_square(Call& call, std::string_view caller, const T& a) {
+  const Shape shape = checked_shape(caller, a);
+  require(shape[0] == shape[1], caller, ": the tensor must be square, got shape ", shape);
+  return enter_scaled(call, caller, a);
 }
 
 // Near singularity, single precision cannot tell its own rounding from the data's. So it is done again in double.
 template <Domain T>
-Inverted checked_inverse(Call& call, std::string_view caller, const T& a) {
-  const Shape shape = checked_shape(caller, a);
-  require(shape[0] == shape[1], caller, ": the tensor must be square, got shape ", shape);
+Inverted checked_inverse(Call& call, std::string_view caller, const T& a, Scaled entered) {
   const DType dtype = memory_of(a).dtype();
-  Inverted result = invert(call, enter_scaled(call, caller, a));
-  if (!is_wide(dtype) && result.sensitivity * epsilon(dtype) > 1e-3) {
-    result = {};
-    result = invert(call,
-                    enter_scaled(call, caller, with_memory(a, call.copy(call.resident(memory_of(a)), widened(dtype)))));
+  std::optional<Inverted> result(std::in_place, call, std::exchange(entered, {}));
+  if (!is_wide(dtype) && result->sensitivity * epsilon(dtype) > 1e-3) {
+    result.reset();
+    result.emplace(call,
+                   enter_scaled(call, caller, with_memory(a, call.copy(call.resident(memory_of(a)), widened(dtype)))));
   }
-  require(result.sensitivity * epsilon(dtype) < (is_wide(dtype) ? 0.01 : 0.5), caller,
-          ": the tensor is singular at frequency ", result.worst, " of ", shape[2], ", to the precision of ",
-          name(dtype));
-  return result;
+  if (result->sensitivity * epsilon(dtype) < (is_wide(dtype) ? 0.01 : 0.5)) return *result;
+  throw InvalidArgument(text(caller, ": the tensor is singular at frequency ", result->worst_frequency(call), " of ",
+                             result->spectrum.length, ", to the precision of ", name(dtype)));
+}
+
+/// Without the inverse, unless that is as fast or the slices may be near singularity. The images of random probes tell
+/// its norm: the chance that they understate it a hundredfold, which a singular slice would take, is about 1e-11.
+std::optional<Spectrum> solve_directly(Call& call, const Scaled& a, const Spectrum& b) {
+  constexpr Index probes = 3;
+  const Index count = b.slices.extent(0);
+  const Index n = b.slices.extent(1);
+  const Range given{0, b.slices.extent(2)};
+  const Range added{given.count, probes};
+  if (!call->solves_faster(n, given.count + probes)) return std::nullopt;
+  const Tensor rows = call->allocate({count, given.count + probes, n}, b.slices.dtype());
+  call->copy(transposed(b.slices), rows.sliced(1, given));
+  const Tensor random = linalg::random_matrices(call, {1, probes, n}, DType::complex128);
+  call->copy(random.restrided({count, probes, n}, {0, n, 1}), rows.sliced(1, added));
+  call->solve(a.spectrum.slices, rows);
+  const Tensor energies = call->reduce(call.take(rows.sliced(1, added)), Reduction::energy);
+  const double estimate = sensitivity(call, a, energies) / std::sqrt(2.0 / 3 * probes);
+  if (estimate * epsilon(rows.dtype()) > 1e-4) return std::nullopt;
+  return frequencies_of(b).with(transposed(rows.sliced(1, given)));
 }
 
 }  // namespace
@@ -131,7 +161,7 @@ T transpose(const T& a, const Context& context) {
 template <Domain T>
 T inverse(const T& a, const Context& context) {
   Call call(context, memory_of(a).device());
-  const Inverted inverted = checked_inverse(call, "tubal.inverse", a);
+  const Inverted inverted = checked_inverse(call, "tubal.inverse", a, enter_square(call, "tubal.inverse", a));
   T result = leave<T>(call, inverted.spectrum, memory_of(a).dtype(), inverted.exponent);
   call.finish();
   return result;
@@ -141,10 +171,16 @@ template <Domain T>
 T solve(const T& a, const T& b, const Context& context) {
   require_matching("tubal.solve", a, 0, b);
   Call call(context, memory_of(a).device());
-  const Inverted inverted = checked_inverse(call, "tubal.solve", a);
+  Scaled left = enter_square(call, "tubal.solve", a);
   const Scaled right = enter_scaled(call, "tubal.solve", b);
-  T result = leave<T>(call, times(call, inverted.spectrum, right.spectrum), memory_of(a).dtype(),
-                      inverted.exponent + right.exponent);
+  int exponent = -left.exponent;
+  std::optional<Spectrum> solution = solve_directly(call, left, right.spectrum);
+  if (!solution) {
+    const Inverted inverted = checked_inverse(call, "tubal.solve", a, std::move(left));
+    solution = times(call, inverted.spectrum, right.spectrum);
+    exponent = inverted.exponent;
+  }
+  T result = leave<T>(call, *solution, memory_of(a).dtype(), exponent + right.exponent);
   call.finish();
   return result;
 }

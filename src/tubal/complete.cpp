@@ -27,7 +27,7 @@ class Completer {
   double choose(Index most_rank) {
     double best = settle(0.02);
     const auto keep_if_better = [&](double ratio, const auto& change) {
-      const linalg::ThinSvd before = fit_.model();
+      const Fit::Model before = fit_.model();
       const double strength = strength_;
       change();
       const double tried = settle(0.02);

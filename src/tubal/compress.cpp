@@ -23,6 +23,7 @@ Tensor terms_of(Call& call, const LowRankSlices& group, DType dtype) {
   const Tensor padded = call->allocate({group.frequencies.count, most, m + n}, dtype);
   call->copy(transposed(group.left), padded.sliced(2, {0, m}));
   call->copy(group.right, padded.sliced(2, {m, n}));
+  if (std::ranges::min(group.ranks) == most) return padded.reshaped({group.frequencies.count * most, m + n});
   std::vector<double> kept;
   for (Index entry = 0; entry < group.frequencies.count; ++entry) {
     for (Index term = 0; term < group.ranks[entry]; ++term) kept.push_back(static_cast<double>(entry * most + term));
@@ -77,25 +78,27 @@ Tensor part_of(Call& call, const Compressed& x, const std::vector<Range>& ranges
     return part;
   };
   std::vector<Tensor> terms{selected(x.real_terms()), selected(x.complex_terms())};
+  const auto summed = [&] {
+    rebuild(call, terms[1], x.ranks(), frequencies.complex_ones(), shape[0],
+            spectrum.slices.sliced(0, frequencies.complex_ones()));
+    if (frequencies.real) {
+      const Tensor stack = call->allocate({frequencies.real_ones().count, shape[0], shape[1]}, x.dtype());
+      rebuild(call, terms[0], x.ranks(), frequencies.real_ones(), shape[0], stack);
+      store_real_slices(call, stack, spectrum);
+    }
+    return to_tubes(call, spectrum);
+  };
+  Tensor tubes = summed();
 
-  // Slices are up to k times the tensor's entries, so terms near the dtype's limits are scaled down first.
-  double largest = 0;
-  for (const double own : linalg::reduce_each(call, terms, Reduction::largest)) largest = std::max(largest, own);
-  const int exponent = largest > (is_wide(x.dtype()) ? 1e100 : 1e18) && std::isfinite(largest) ? 16 : 0;
-  for (Tensor& own : terms) {
-    if (exponent != 0) own = call.copy(own, own.dtype());
-    multiply_by_power_of_two(call, own, -exponent);
+  // Slices are up to k times the tensor's entries, so terms near the dtype's limits are summed again, scaled down.
+  const double largest = std::ranges::max(call.read(call->reduce_each(terms, Reduction::largest)));
+  if (largest > (is_wide(x.dtype()) ? 1e100 : 1e18) && std::isfinite(largest)) {
+    constexpr int exponent = 16;
+    for (Tensor& own : terms) multiply_by_power_of_two(call, own = call.copy(own, own.dtype()), -exponent);
+    tubes = {};
+    tubes = summed();
+    multiply_by_power_of_two(call, tubes, 2 * exponent);
   }
-
-  rebuild(call, terms[1], x.ranks(), frequencies.complex_ones(), shape[0],
-          spectrum.slices.sliced(0, frequencies.complex_ones()));
-  if (frequencies.real) {
-    const Tensor stack = call->allocate({frequencies.real_ones().count, shape[0], shape[1]}, x.dtype());
-    rebuild(call, terms[0], x.ranks(), frequencies.real_ones(), shape[0], stack);
-    store_real_slices(call, stack, spectrum);
-  }
-  const Tensor tubes = to_tubes(call, spectrum);
-  multiply_by_power_of_two(call, tubes, 2 * exponent);
   return tubes.sliced(2, ranges[2]);
 }
 

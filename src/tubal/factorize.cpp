@@ -1,7 +1,6 @@
 // t-QR, t-normalisation and t-SVD.
 
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "core/text.hpp"
@@ -14,14 +13,14 @@ namespace tenfold::tubal {
 namespace {
 
 /// Real values as the complex slices of shape (frequencies, count, 1).
-Tensor as_slices(Call& call, const std::vector<double>& values, Index frequencies) {
-  return complex_copy(call, call.write(values).reshaped({frequencies, -1, 1}), DType::complex128);
+Tensor as_slices(Call& call, const Tensor& values, Index frequencies, DType dtype) {
+  return complex_copy(call, values.reshaped({frequencies, -1, 1}), complex_of(dtype));
 }
 
 /// The f-diagonal tensor of the values. Only its diagonal tubes are transformed.
 template <Domain T>
-T diagonal_tensor(Call& call, const std::vector<double>& values, Frequencies frequencies, DType dtype, int exponent) {
-  const Tensor column = call.copy(as_slices(call, values, frequencies.count()), complex_of(dtype));
+T diagonal_tensor(Call& call, const Tensor& values, Frequencies frequencies, DType dtype, int exponent) {
+  const Tensor column = as_slices(call, values, frequencies.count(), dtype);
   const Index rank = column.extent(1);
   const Tensor part = std::same_as<T, Spectrum> ? column : to_tubes(call, frequencies.with(column));
   multiply_by_power_of_two(call, part, exponent);
@@ -64,11 +63,11 @@ Svd<T> grouped_svd(Call& call, const StoredSlices& slices, const TruncationOptio
   const Index rank = truncator ? truncator->most_ranks().front() : std::min(slices.rows(), slices.columns());
   const StoredSlices u = slices.alike<T>(call, slices.rows(), rank);
   const StoredSlices v = slices.alike<T>(call, slices.columns(), rank);
-  std::vector<double> values;
+  const Tensor values = call->allocate({slices.frequencies().count(), rank}, DType::float64);
   const auto keep = [&](Range group, const linalg::ThinSvd& svd) {
     u.write(call, group, svd.u);
     v.write(call, group, adjoint_copy(call, svd.vh, dtype));
-    place(svd.s, group, values, rank);
+    call->copy(svd.s.reshaped({-1, rank}), values.sliced(0, group));
   };
   if (truncator) {
     truncator->run([&](const LowRankSlices& group) {
@@ -111,28 +110,23 @@ Normalized<T> normalize(const T& x, const Context& context) {
   require(shape[1] == 1, "tubal.normalize: the tensor must have a shape (m, 1, k), got ", shape);
   const DType dtype = memory_of(x).dtype();
   Call call(context, memory_of(x).device());
-  auto [spectrum, norms, exponent] = enter_scaled(call, "tubal.normalize", x);
+  auto [spectrum, energies, summary, exponent] = enter_scaled(call, "tubal.normalize", x);
   const Frequencies frequencies = frequencies_of(spectrum);
   if (spectrum.slices.data() == memory_of(x).data()) spectrum.slices = call.copy(spectrum.slices, dtype);
 
   // A frequency that is zero, to the rounding of the transform, is given the first unit vector.
-  const double noise =
-      std::pow(epsilon(dtype), 2) * std::reduce(norms.begin(), norms.end()) / static_cast<double>(norms.size());
-  std::vector<double> factors(norms.size());
-  for (std::size_t f = 0; f < norms.size(); ++f) {
-    norms[f] = norms[f] <= noise ? 0 : std::sqrt(norms[f]);
-    factors[f] = norms[f] == 0 ? 0 : 1 / norms[f];
-  }
-  if (std::ranges::find(norms, 0) != norms.end()) {
-    std::vector<double> zeros(norms.size());
-    std::ranges::transform(norms, zeros.begin(), [](double norm) { return norm == 0 ? 1 : 0; });
-    call->scale(spectrum.slices.reshaped({1, frequencies.count(), -1}), call.write(std::exchange(factors, {})));
+  const double noise = std::pow(epsilon(dtype), 2) * summary.sum / static_cast<double>(frequencies.count());
+  Tensor factors = call->raise(energies, Power::inverse_root, noise);
+  if (summary.least <= 2 * noise) {
+    call->scale(spectrum.slices.reshaped({1, frequencies.count(), -1}), std::exchange(factors, {}));
+    const Tensor zeros = call->raise(energies, Power::zeroth, -1);
+    call->add(call->raise(energies, Power::zeroth, noise), zeros, -1);
     const Tensor first = spectrum.slices.sliced(1, {0, 1});
-    const Tensor units = as_slices(call, zeros, frequencies.count());
+    const Tensor units = as_slices(call, zeros, frequencies.count(), DType::complex128);
     call->add(call.copy(first, DType::complex128), units, 1);
     call->copy(units, first);
   }
-  const Tensor scale = as_slices(call, norms, frequencies.count());
+  const Tensor scale = as_slices(call, call->raise(energies, Power::root, noise), frequencies.count(), dtype);
   Normalized<T> result{leave<T>(call, spectrum, dtype, 0, factors),
                        leave<T>(call, frequencies.with(scale), dtype, exponent)};
   call.finish();

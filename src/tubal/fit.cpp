@@ -43,7 +43,7 @@ Fit::Fit(Call& call, Tensor data, const Coverage& coverage, Observation holding_
              {},
              call->allocate({frequencies_.count(), 0, data_.extent(1)}, slices_.dtype())} {}
 
-void Fit::restore(const linalg::ThinSvd& model) {
+void Fit::restore(const Model& model) {
   model_ = model;
   known_.reset();
 }
@@ -172,7 +172,7 @@ void Fit::refit(bool flipped, double strength) {
   const linalg::ThinSvd svd = slice_svd(call_, frequencies_.with(rows), Precision::wide);
   const Tensor turned = call_.copy(linalg::multiply(call_, basis, svd.u), slices_.dtype());
   const Tensor other = call_.copy(svd.vh, slices_.dtype());
-  restore({flipped ? transposed(other) : turned, svd.s, flipped ? transposed(turned) : other});
+  restore({flipped ? transposed(other) : turned, call_.read(svd.s), flipped ? transposed(turned) : other});
 }
 
 void Fit::sweep(double strength) {

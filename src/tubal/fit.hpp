@@ -22,6 +22,13 @@ Coverage coverage_of(Call& call, const Tensor& data);
 /// Alternating least squares on the entries of a tensor that are not NaN. Its state is an SVD of each frequency.
 class Fit {
  public:
+  /// The slices' thin SVDs, with the values on the host.
+  struct Model {
+    Tensor u;
+    std::vector<double> s;
+    Tensor vh;
+  };
+
   /// Sums of squares.
   struct Errors {
     double fitted;
@@ -55,8 +62,8 @@ class Fit {
 
   Live live(double strength);
 
-  const linalg::ThinSvd& model() const { return model_; }
-  void restore(const linalg::ThinSvd& model);
+  const Model& model() const { return model_; }
+  void restore(const Model& model);
 
   std::vector<LowRankSlices> terms();
 
@@ -82,7 +89,7 @@ class Fit {
   Frequencies frequencies_;
   double share_;
   Tensor tubes_, slices_;
-  linalg::ThinSvd model_;
+  Model model_;
 
   /// For each frequency, the variance of the residual's entries.
   std::vector<double> noise_, last_held_noise_;

@@ -1,7 +1,6 @@
 #include "tubal/slices.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "backend/fourier_plan.hpp"
 #include "core/text.hpp"
@@ -26,10 +25,9 @@ Shape checked_shape(std::string_view caller, const Spectrum& x) {
   return checked_shape(caller, Shape{slices.extent(1), slices.extent(2), x.length});
 }
 
-void fourier(Call& call, const Tensor& tubes, const Tensor& slices, Direction direction,
-             const std::vector<double>& factors) {
+void fourier(Call& call, const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) {
   call->fourier(tubes.reshaped({-1, tubes.shape().back()}), slices.reshaped({slices.extent(0), -1}), direction,
-                factors.empty() ? Tensor{} : call.write(factors));
+                factors);
 }
 
 Spectrum enter(Call& call, const Tensor& x) {
@@ -48,11 +46,10 @@ Spectrum enter(Call& call, const Spectrum& x) { return frequencies_of(x).with(ca
 template <Domain T>
 Scaled enter_scaled(Call& call, std::string_view caller, const T& x) {
   const auto measured = [&](Spectrum spectrum, int exponent) {
-    std::vector<double> energies = call.read(call->reduce(spectrum.slices, Reduction::energy));
-    return Scaled{std::move(spectrum), std::move(energies), exponent};
+    const Tensor energies = call->reduce(spectrum.slices, Reduction::energy);
+    return Scaled{std::move(spectrum), energies, linalg::summarize(call, energies), exponent};
   };
-  if (Scaled plain = measured(enter(call, x), 0);
-      linalg::is_safe(std::reduce(plain.energies.begin(), plain.energies.end()), memory_of(x).dtype())) {
+  if (Scaled plain = measured(enter(call, x), 0); linalg::is_safe(plain.summary.sum, memory_of(x).dtype())) {
     return plain;
   }
   const Tensor memory = memory_of(x);
@@ -67,7 +64,7 @@ Scaled enter_scaled(Call& call, std::string_view caller, const T& x) {
 template Scaled enter_scaled(Call&, std::string_view, const Tensor&);
 template Scaled enter_scaled(Call&, std::string_view, const Spectrum&);
 
-Tensor to_tubes(Call& call, const Spectrum& spectrum, const std::vector<double>& factors) {
+Tensor to_tubes(Call& call, const Spectrum& spectrum, const Tensor& factors) {
   const Tensor slices = call.take(spectrum.slices);
   Tensor tubes = call->allocate({slices.extent(1), slices.extent(2), spectrum.length},
                                 spectrum.real ? real_part(slices.dtype()) : slices.dtype());
@@ -83,13 +80,13 @@ void multiply_by_power_of_two(Call& call, const Tensor& tensor, int exponent) {
 }
 
 template <Domain T>
-T leave(Call& call, const Spectrum& spectrum, DType dtype, int exponent, const std::vector<double>& factors) {
+T leave(Call& call, const Spectrum& spectrum, DType dtype, int exponent, const Tensor& factors) {
   const DType complex = complex_of(dtype);
   Tensor result = spectrum.slices.dtype() == complex ? call.take(spectrum.slices) : call.copy(spectrum.slices, complex);
   if constexpr (std::same_as<T, Tensor>) {
     result = to_tubes(call, frequencies_of(spectrum).with(result), factors);
-  } else if (!factors.empty()) {
-    call->scale(result.reshaped({1, result.extent(0), -1}), call.write(factors));
+  } else if (factors.data() != nullptr) {
+    call->scale(result.reshaped({1, result.extent(0), -1}), factors);
   }
   multiply_by_power_of_two(call, result, exponent);
   result = call.deliver(result, result.dtype());
@@ -100,8 +97,8 @@ T leave(Call& call, const Spectrum& spectrum, DType dtype, int exponent, const s
   }
 }
 
-template Tensor leave(Call&, const Spectrum&, DType, int, const std::vector<double>&);
-template Spectrum leave(Call&, const Spectrum&, DType, int, const std::vector<double>&);
+template Tensor leave(Call&, const Spectrum&, DType, int, const Tensor&);
+template Spectrum leave(Call&, const Spectrum&, DType, int, const Tensor&);
 
 Tensor real_slices(Call& call, const Spectrum& spectrum) {
   return call.copy(linalg::real_parts(spectrum.slices.sliced(0, frequencies_of(spectrum).real_ones())),

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/call.hpp"
+#include "linalg/summary.hpp"
 #include "tenfold/tubal.hpp"
 
 namespace tenfold::tubal {
@@ -44,8 +45,7 @@ inline Shape checked_shape(std::string_view caller, const Tensor& x) { return ch
 Shape checked_shape(std::string_view caller, const Spectrum& x);
 
 /// Between contiguous tubes and slices. The inverse first multiplies each frequency by its factor, if there are any.
-void fourier(Call& call, const Tensor& tubes, const Tensor& slices, Direction direction,
-             const std::vector<double>& factors = {});
+void fourier(Call& call, const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors = {});
 
 /// Contiguous slices on the working device. They may be the caller's own.
 Spectrum enter(Call& call, const Tensor& x);
@@ -54,7 +54,8 @@ Spectrum enter(Call& call, const Spectrum& x);
 /// The spectrum divided by 2^exponent, which is even, so that its squares are safe, and the energy of each slice.
 struct Scaled {
   Spectrum spectrum;
-  std::vector<double> energies;
+  Tensor energies;
+  linalg::Summary summary;
   int exponent;
 };
 
@@ -63,11 +64,11 @@ template <Domain T>
 Scaled enter_scaled(Call& call, std::string_view caller, const T& x);
 
 /// The tubes, on the working device. Each frequency is first multiplied by its factor, if there are any.
-Tensor to_tubes(Call& call, const Spectrum& spectrum, const std::vector<double>& factors = {});
+Tensor to_tubes(Call& call, const Spectrum& spectrum, const Tensor& factors = {});
 
 /// A result, from slices of any strides and precision that may be overwritten, times 2^exponent.
 template <Domain T>
-T leave(Call& call, const Spectrum& spectrum, DType dtype, int exponent = 0, const std::vector<double>& factors = {});
+T leave(Call& call, const Spectrum& spectrum, DType dtype, int exponent = 0, const Tensor& factors = {});
 
 /// Throws if multiplying the contiguous tensor by 2^exponent overflows.
 void multiply_by_power_of_two(Call& call, const Tensor& tensor, int exponent);

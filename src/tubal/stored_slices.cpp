@@ -1,7 +1,6 @@
 #include "tubal/stored_slices.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "linalg/products.hpp"
 #include "linalg/scaling.hpp"
@@ -34,7 +33,7 @@ StoredSlices::StoredSlices(const Scaled& scaled)
       store_(scaled.spectrum.slices),
       streamed_(false),
       exponent_(scaled.exponent),
-      energy_(std::reduce(scaled.energies.begin(), scaled.energies.end())) {}
+      energy_(scaled.summary.sum) {}
 
 StoredSlices::StoredSlices(Call& call, const Spectrum& x) : StoredSlices(frequencies_of(x), Store(x.slices), true) {
   call.prepare_to_stream();

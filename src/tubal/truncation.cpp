@@ -46,13 +46,13 @@ void SliceTruncator::run(const std::function<void(const LowRankSlices&)>& take) 
 }
 
 linalg::ThinSvd slice_svd(Call& call, const Spectrum& spectrum, Precision precision) {
-  std::vector<double> values;
+  Tensor values;
   const std::vector<Tensor> factors = factorize_slices(call, spectrum, [&](const Tensor& matrices) {
-    linalg::ThinSvd svd = linalg::stack_svd(call, matrices, precision);
-    if (values.empty()) values = std::move(svd.s);  // those of the real slices are the same the second time
+    const linalg::ThinSvd svd = linalg::stack_svd(call, matrices, precision);
+    if (values.data() == nullptr) values = svd.s;  // those of the real slices are the same the second time
     return std::vector{svd.u, svd.vh};
   });
-  return {factors[0], std::move(values), factors[1]};
+  return {factors[0], values, factors[1]};
 }
 
 }  // namespace tenfold::tubal

@@ -20,12 +20,10 @@ struct LowRankSlices {
 /// The transforms round about as much as a few more truncations would.
 linalg::Budget budget_for(std::string_view caller, const TruncationOptions& options, DType dtype);
 
-/// Copies a group's values, `width` for each frequency, to their places among those of all the frequencies.
-template <typename T>
-void place(const std::vector<T>& values, Range group, std::vector<T>& all, Index width = 1) {
-  all.resize(std::max<Index>(std::ssize(all), (group.start + (group.count - 1) * group.step + 1) * width));
-  for (Index entry = 0; entry < group.count; ++entry)
-    std::copy_n(&values[entry * width], width, &all[(group.start + entry * group.step) * width]);
+/// Copies a group's ranks to their places among those of all the frequencies.
+inline void place(const Shape& ranks, Range group, Shape& all) {
+  all.resize(std::max(std::ssize(all), group.start + (group.count - 1) * group.step + 1));
+  for (Index entry = 0; entry < group.count; ++entry) all[group.start + entry * group.step] = ranks[entry];
 }
 
 /// Truncates all the slices as one tensor.

@@ -126,6 +126,27 @@ def test_orthogonalize(make, dtype):
         assert max(orthogonality(core.reshape(-1, core.shape[2])) for core in result.cores[:-1]) < limit
 
 
+@pytest.mark.parametrize(("shape", "rank"), [((2,) * 20, 24), ((110, 3, 2, 110), 105), ((30, 70, 30), 28)])
+def test_sweeps_over_nearly_dependent_columns(device, dtype, rng, shape, rank):
+    limit = 2e-5 if eps(dtype) > 1e-10 else 1e-12
+    cores = random_network(rng, shape, rank, dtype).cores
+    mixing = np.linalg.qr(rng.standard_normal((rank, rank)))[0] * np.logspace(0, -20, rank)
+    a = on(device, tt.TensorTrain([*((core @ mixing @ mixing.T).astype(dtype) for core in cores[:-1]), cores[-1]]))
+    result, expected = host(a.orthogonalize()), values(a)
+    assert relative_error(dense(result), expected) < limit
+    assert max(orthogonality(core.reshape(-1, core.shape[2])) for core in result.cores[:-1]) < limit
+    assert a.norm() == pytest.approx(np.linalg.norm(expected), rel=limit)
+
+
+def test_results_own_their_cores(make, dtype):
+    a = make(dtype, (3,) * 140)
+    b = a * 2
+    for before, after in zip(host(a).cores[:-1], host(b).cores, strict=False):
+        assert np.array_equal(before, after)
+    b.cores[0][...] = 0
+    assert (b.log_norm(), math.isfinite(a.log_norm())) == (-math.inf, True)
+
+
 @pytest.mark.parametrize("center", [0, 2, -1])
 def test_mixed_canonical_form(device, dtype, rng, center):
     a = random_network(rng, SHAPE, 7, dtype)

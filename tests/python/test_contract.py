@@ -50,6 +50,20 @@ def test_any_shape_spectrum_scale_and_tol(decompose, device, dtype, data):
     check(x, decompose(x, max_rank=rank, device=device), max_rank=rank)
 
 
+@pytest.mark.parametrize("shape", [(121, 130), (400, 900), (3, 150, 200)])
+@pytest.mark.parametrize("floor", [1e-7, 1e-9, 1e-12])
+def test_a_flat_tail_that_a_gram_matrix_cannot_resolve(device, dtype, rng, shape, floor):
+    *batch, m, n = shape
+    left, right = (np.linalg.qr(wide(gaussian(rng, (*batch, side, m), dtype)))[0] for side in (m, n))
+    for head in (np.logspace(0, np.log10(floor), 25), np.logspace(0, -3, 12)):
+        values = np.concatenate([head, floor * np.linspace(1, 0.3, m - len(head))])
+        a = (left * values @ right.swapaxes(-1, -2)).astype(dtype)
+        for limits in [{"max_rank": 12}, {"max_rank": 20}, {"tol": max(1.2 * floor * m**0.5, 20 * eps(dtype))}]:
+            u, s, vh = tenfold.svd(a, device=device, **limits)
+            for entry in np.ndindex(*batch):
+                check_svd(a[entry], (u[entry], s[entry], vh[entry]), **limits)
+
+
 @pytest.mark.parametrize("spectrum", SPECTRA)
 @pytest.mark.parametrize("shape", [(45, 70), (120, 100), (300, 411)])
 def test_matrices(device, dtype, rng, shape, spectrum):

@@ -65,6 +65,17 @@ def test_transforms(device, dtype, rng, k):
     assert (back.dtype, relative_error(back, a) < 12 * eps(dtype)) == (dtype, True)
 
 
+@pytest.mark.parametrize("k", [31, 62, 111, 149, 307, 2 * 3 * 131])
+def test_many_tubes_with_a_large_prime_factor(device, dtype, rng, k):
+    a = gaussian(rng, (1 + 600_000 // k, 1, k), dtype)
+    spectrum = tubal.fft(a, device=device)
+    expected = np.fft.fft(wide(a)) if dtype.kind == "c" else np.fft.rfft(wide(a))
+    assert relative_error(np.asarray(spectrum), expected) < 10 * eps(dtype)
+    assert dtype.kind == "c" or not spectrum.slices[:: k // 2 if k % 2 == 0 else k].imag.any()
+    assert relative_error(tubal.ifft(spectrum, device=device), a) < 12 * eps(dtype)
+    assert relative_error(t_product(*tubal.normalize(a, device=device)), a) < limit(dtype)
+
+
 @settings(max_examples=25)
 @given(sizes=st.tuples(*[st.integers(1, 9)] * 4))
 def test_small_tensors(device, dtype, sizes):
@@ -82,7 +93,7 @@ def test_small_tensors(device, dtype, sizes):
     assert relative_error(block_circulant(tubal.solve(square, b, device=device)), inverse @ block_circulant(b)) < bound
 
 
-@pytest.mark.parametrize("shape", [(2, 2, 1030), (2, 2, 1031), (40, 30, 509)])
+@pytest.mark.parametrize("shape", [(2, 2, 1030), (2, 2, 1031), (40, 30, 509), (40, 30, 149)])
 def test_tubes_do_not_leak_into_each_other(device, dtype, rng, shape):
     a = gaussian(rng, shape, dtype)
     a[0, 0], a[0, 1, 5] = 0, np.nan
@@ -111,12 +122,24 @@ def test_large_products_and_inverses(device, dtype, rng, n):
     assert relative_error(t_product(a, tubal.inverse(a, device=device)), unit(n, k)) < limit(dtype) * 100
 
 
+@pytest.mark.parametrize("n", [1, 3, 8, 13, 16, 17, 32, 33, 300])
+def test_rows_are_exchanged_where_the_diagonal_is_zero(device, dtype, rng, n):
+    a = np.roll(unit(n, 7), 1, 0) + gaussian(rng, (n, n, 7), dtype) * (1 - np.eye(n))[..., None] / (10 * n)
+    a = a.astype(dtype)
+    assert relative_error(t_product(a, tubal.inverse(a, device=device)), unit(n, 7)) < limit(dtype)
+    for columns in (1, 2 * n):
+        b = gaussian(rng, (n, columns, 7), dtype)
+        assert relative_error(t_product(a, tubal.solve(a, b, device=device)), b) < limit(dtype)
+
+
 def test_an_inverse_at_condition_1e6(device, dtype, rng):
     for n in (2, 60):
         a = tubal_with_spectra(rng, (n, n, 5), np.logspace(0, -6, n), dtype)
         assert relative_error(t_product(a, tubal.inverse(a, device=device)), unit(n, 5)) < max(
             1e6 * eps(dtype), 1e6 * limit(np.float64)
         )
+        x = tubal.solve(a, a[:, :1], device=device)
+        assert relative_error(x, unit(n, 5)[:, :1]) < max(1e6 * eps(dtype), 1e6 * limit(np.float64))
 
 
 def test_singular_frequencies_are_named(device, dtype, rng):
@@ -127,9 +150,14 @@ def test_singular_frequencies_are_named(device, dtype, rng):
         ([[[0.1, 0.1, 0.1]]], "[12]"),
         (np.fft.irfft(spectrum, 7), "[25]"),
         ([[[0]]], 0),
+        (np.zeros((20, 20, 3)), 0),
+        (np.pad([[[1, 1]]], ((0, 0), (0, 0), (0, 32766))), 16384),
     ]:
+        a = np.array(a, dtype)
         with pytest.raises(ValueError, match=f"singular at frequency {frequency}"):
-            tubal.inverse(np.array(a, dtype), device=device)
+            tubal.inverse(a, device=device)
+        with pytest.raises(ValueError, match=f"singular at frequency {frequency}"):
+            tubal.solve(a, a[:, :1], device=device)  # which has solutions
 
 
 @pytest.mark.parametrize("tube", [[1, 1, 1, 1], [1, 0, -1, 0]], ids=str)
@@ -148,9 +176,9 @@ def test_zeros_and_many_tiny_slices(device, dtype, rng):
     assert relative_error(t_product(a, tubal.inverse(a, device=device)), unit(2, 1 << 16)) < limit(dtype)
 
 
-@pytest.mark.parametrize("k", [1, 6, 7])
+@pytest.mark.parametrize("k", [1, 6, 7, 1 << 15])
 def test_normalize(device, dtype, rng, k):
-    plain = gaussian(rng, (50, 1, k), dtype)
+    plain = gaussian(rng, (50 if k < 10 else 5, 1, k), dtype)
     constant = np.repeat(plain[..., :1], k, -1)  # every frequency but the first is zero
     for x in (plain, constant, 0 * plain):
         v, scale = tubal.normalize(x, device=device)

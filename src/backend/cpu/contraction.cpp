@@ -90,7 +90,7 @@ class Tile {
 
   bool is_run(const Span& span) const {
     const Index extent = plan_.fastest(*span.group).extent;
-    return span.first % extent + span.count <= extent;
+    return span.first % extent + span.count <= extent || plan_.is_strided(*span.group, tensor_);
   }
 
   template <typename Move>

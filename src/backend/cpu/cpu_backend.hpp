@@ -25,7 +25,9 @@ class CpuBackend final : public Backend {
   void zero(const RawTensor& tensor) override;
   void add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) override;
   void scale(const Tensor& stack, const Tensor& factors) override;
+  Tensor raise(const Tensor& values, Power power, double floor) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
+  Tensor reduce_each(const std::vector<Tensor>& tensors, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
   void contract(const ContractionPlan& plan, Precision precision) override;
   void sandwiches(const std::vector<Sandwich>& sums, Precision precision) override;
@@ -33,13 +35,15 @@ class CpuBackend final : public Backend {
   Tensor look_up(const Tensor& core, const Tensor& indices, const Tensor& weights) override;
   Tensor leading_exponents(const ScaledCore& core) override;
   Tensor rescale(const ScaledCore& core, const Tensor& exponents) override;
-  std::optional<QrFactors> householder_qr(const Tensor& matrices) override;
+  std::optional<QrFactors> householder_qr(const Tensor& matrices, QrTask task) override;
   void add(const Tensor& from, const Tensor& to, double factor) override;
   void add_to_rows(const Tensor& offsets, const Tensor& rows) override;
   Tensor one(DType dtype) const override;
   Tensor observe(const Tensor& model, const Tensor& data, const Observation& observation) override;
   void fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) override;
   Tensor invert(const Tensor& matrices) override;
+  bool solves_faster(Index side, Index right_sides) const override;
+  void solve(const Tensor& matrices, const Tensor& rows) override;
   Traits traits() const override;
   Rates rates(DType dtype, Precision precision) const override;
   void sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) override;

@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <complex>
-#include <memory>
 #include <numbers>
 #include <vector>
 
@@ -37,69 +36,120 @@ std::vector<Pair<R>> roots_of_unity(Index order) {
   return roots;
 }
 
-/// Stockham stages or, if the size has a large prime factor, a convolution with a chirp (Bluestein 1970).
+/// Stockham stages, each a butterfly or plain sums.
 template <typename R>
-class Dft {
+class Stages {
  public:
-  explicit Dft(const FourierPlan& plan) : plan_(plan), roots_(roots_of_unity<R>(plan.length)) {
-    const Index size = plan.size;
-    if (plan.stage_count == 0 || plan.stages[0].radix < 128) return;
-    const auto power = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * size)));
-    const FourierPlan padded(round_up(2 * size, power / 8), DType::complex128);
-    padded_ = std::make_unique<Dft>(padded);
-    const std::vector<Pair<double>> roots = roots_of_unity<double>(2 * size);
-    std::vector<Pair<double>> kernel(2 * padded.size);
-    for (Index j = 0; j < size; ++j) {
-      const Pair<double> root = roots[j * j % (2 * size)];
-      chirp_.push_back({static_cast<R>(root.re), static_cast<R>(root.im)});
-      kernel[j] = kernel[(padded.size - j) % padded.size] = root.conjugated().times(1.0 / padded.size);
-    }
-    const Pair<double>* filter = Dft<double>(padded).run_stages(kernel.data(), kernel.data() + padded.size);
-    for (Index j = 0; j < padded.size; ++j)
-      filter_.push_back({static_cast<R>(filter[j].re), static_cast<R>(filter[j].im)});
-  }
+  explicit Stages(const FourierPlan& plan) : plan_(plan), roots_(roots_of_unity<R>(plan.length)) {}
 
+  const FourierPlan& plan() const { return plan_; }
   const Pair<R>* roots() const { return roots_.data(); }
 
-  /// The entries of each of the two buffers.
-  Index buffer_size() const { return padded_ ? padded_->buffer_size() : plan_.size + 1; }
-
-  /// Transforms `a`, and returns the buffer that holds the result.
-  template <typename V>
-  Pair<V>* run(Pair<V>* a, Pair<V>* b) const {
-    if (!padded_) return run_stages(a, b);
-    for (int j = 0; j < std::ssize(filter_); ++j) a[j] = j < plan_.size ? a[j].turned(chirp_[j]) : Pair<V>{};
-    Pair<V>* values = padded_->run_stages(a, b);
-    for (int j = 0; j < std::ssize(filter_); ++j) values[j] = values[j].turned(filter_[j]).conjugated();
-    values = padded_->run_stages(values, values == a ? b : a);
-    for (int j = 0; j < plan_.size; ++j) values[j] = values[j].conjugated().turned(chirp_[j]);
-    return values;
-  }
-
-  template <typename V>
-  Pair<V>* run_stages(Pair<V>* from, Pair<V>* to) const {
+  /// Returns the buffer that holds the result. `join_odd(stage, from, to)` transforms turned inputs of an odd radix.
+  template <typename V, typename JoinOdd>
+  Pair<V>* run(Pair<V>* from, Pair<V>* to, const JoinOdd& join_odd) const {
     for (int s = 0; s < plan_.stage_count; ++s, std::swap(from, to)) {
       const FourierPlan::Stage stage = plan_.stages[s];
       for (int first = 0; first < stage.stride; first += stage.done) {
-        for (int place = 0; place < stage.done; ++place)
-          join(stage, place * stage.root_step, from + first + place, to + first * stage.radix + place);
+        for (int place = 0; place < stage.done; ++place) {
+          Pair<V>* in = from + first + place;
+          Pair<V>* out = to + first * stage.radix + place;
+          const int root = place * stage.root_step;
+          if (stage.radix % 2 == 0) {
+            FourierPlan::join_even(stage, root, in, out, 1, roots());
+            continue;
+          }
+          for (int i = 1; root > 0 && i < stage.radix; ++i)
+            in[i * stage.stride] = in[i * stage.stride].turned(roots_[i * root]);
+          join_odd(s, in, out);
+        }
       }
     }
     return from;
   }
 
- private:
   template <typename V>
-  void join(const FourierPlan::Stage& stage, int root, Pair<V>* from, Pair<V>* to) const {
-    if (stage.radix % 2 == 0) return FourierPlan::join_even(stage, root, from, to, 1, roots());
-    for (int i = 1; root > 0 && i < stage.radix; ++i)
-      from[i * stage.stride] = from[i * stage.stride].turned(roots_[i * root]);
-    for (int j = 0; 2 * j < stage.radix; ++j) plan_.join_mirrored(stage, j, from, to, 1, roots());
+  Pair<V>* run(Pair<V>* from, Pair<V>* to) const {
+    return run(from, to, [&](int stage, const Pair<V>* in, Pair<V>* out) { sum(stage, in, out); });
   }
 
+  template <typename V>
+  void sum(int stage, const Pair<V>* from, Pair<V>* to) const {
+    for (int j = 0; 2 * j < plan_.stages[stage].radix; ++j)
+      plan_.join_mirrored(plan_.stages[stage], j, from, to, 1, roots());
+  }
+
+ private:
   FourierPlan plan_;
-  std::vector<Pair<R>> roots_, chirp_, filter_;
-  std::unique_ptr<Dft> padded_;
+  std::vector<Pair<R>> roots_;
+};
+
+/// A transform of prime size, as a convolution with a chirp (Bluestein 1970).
+template <typename R>
+class Chirp {
+ public:
+  explicit Chirp(Index size)
+      : padded_({round_up(2 * size, static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * size))) / 8),
+                 DType::complex128}) {
+    const Index length = padded_.plan().size;
+    const std::vector<Pair<double>> roots = roots_of_unity<double>(2 * size);
+    std::vector<Pair<double>> kernel(2 * length);
+    for (Index j = 0; j < size; ++j) {
+      const Pair<double> root = roots[j * j % (2 * size)];
+      chirp_.push_back({static_cast<R>(root.re), static_cast<R>(root.im)});
+      kernel[j] = kernel[(length - j) % length] = root.conjugated().times(1.0 / static_cast<double>(length));
+    }
+    const Pair<double>* filter = Stages<double>(padded_.plan()).run(kernel.data(), kernel.data() + length);
+    for (Index j = 0; j < length; ++j) filter_.push_back({static_cast<R>(filter[j].re), static_cast<R>(filter[j].im)});
+  }
+
+  Index buffer_size() const { return std::ssize(filter_); }
+
+  /// The buffers `a` and `b` may be `from` and `to`, if there is no other stage.
+  template <typename V>
+  void run(const FourierPlan::Stage& stage, const Pair<V>* from, Pair<V>* to, Pair<V>* a, Pair<V>* b) const {
+    for (int j = 0; j < std::ssize(filter_); ++j)
+      a[j] = j < stage.radix ? from[j * stage.stride].turned(chirp_[j]) : Pair<V>{};
+    Pair<V>* values = padded_.run(a, b);
+    for (int j = 0; j < std::ssize(filter_); ++j) values[j] = values[j].turned(filter_[j]).conjugated();
+    values = padded_.run(values, values == a ? b : a);
+    for (int j = 0; j < stage.radix; ++j) to[j * stage.done] = values[j].conjugated().turned(chirp_[j]);
+  }
+
+ private:
+  Stages<R> padded_;
+  std::vector<Pair<R>> chirp_, filter_;
+};
+
+/// The stages, with a chirp for each large prime radix. Those come first.
+template <typename R>
+class Dft {
+ public:
+  explicit Dft(const FourierPlan& plan) : stages_(plan), spare_(plan.stage_count > 1 ? plan.size + 1 : 0) {
+    for (int s = 0; s < plan.stage_count && plan.stages[s].radix >= 128; ++s)
+      chirps_.emplace_back(plan.stages[s].radix);
+  }
+
+  const Pair<R>* roots() const { return stages_.roots(); }
+
+  /// The entries of each of the two buffers.
+  Index buffer_size() const { return chirps_.empty() ? stages_.plan().size + 1 : spare_ + chirps_[0].buffer_size(); }
+
+  /// Transforms `a`, and returns the buffer that holds the result.
+  template <typename V>
+  Pair<V>* run(Pair<V>* a, Pair<V>* b) const {
+    return stages_.run(a, b, [&](int stage, const Pair<V>* from, Pair<V>* to) {
+      if (stage >= std::ssize(chirps_)) return stages_.sum(stage, from, to);
+      chirps_[stage].run(stages_.plan().stages[stage], from, to, a + spare_, b + spare_);
+    });
+  }
+
+ private:
+  Stages<R> stages_;
+  std::vector<Chirp<R>> chirps_;
+
+  /// Where the chirps' part of a buffer starts.
+  Index spare_;
 };
 
 }  // namespace tenfold::cpu

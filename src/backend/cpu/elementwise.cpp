@@ -75,6 +75,17 @@ void CpuBackend::scale(const Tensor& stack, const Tensor& factors) {
   });
 }
 
+Tensor CpuBackend::raise(const Tensor& values, Power power, double floor) {
+  Tensor result = allocate(values.shape(), DType::float64);
+  const double* from = values.data<double>();
+  auto* to = result.data<double>();
+  const Index stride = values.stride(0);
+  for_ranges(monitor(), values.size(), 8, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) to[i] = raised(from[i * stride], power, floor);
+  });
+  return result;
+}
+
 void CpuBackend::add(const Tensor& from, const Tensor& to, double factor) {
   with_precision<double>(to.dtype(), [&]<typename R>(R) {
     const auto* source = static_cast<const R*>(from.data());
@@ -144,11 +155,19 @@ Tensor CpuBackend::reduce(const Tensor& tensor, Reduction reduction) {
     });
   });
   Tensor result = allocate({batch}, DType::float64);
+  auto* totals = result.data<double>();
   for (Index entry = 0; entry < batch; ++entry) {
-    const auto first = partial.begin() + entry * pieces;
-    result.data<double>()[entry] =
-        reduction == Reduction::energy ? accurate_sum(&*first, pieces) : *std::max_element(first, first + pieces);
+    const double* first = &partial[entry * pieces];
+    totals[entry] =
+        reduction == Reduction::energy ? accurate_sum(first, pieces) : *std::max_element(first, first + pieces);
   }
+  return result;
+}
+
+Tensor CpuBackend::reduce_each(const std::vector<Tensor>& tensors, Reduction reduction) {
+  Tensor result = allocate({std::ssize(tensors)}, DType::float64);
+  for (auto* total = result.data<double>(); const Tensor& tensor : tensors)
+    *total++ = tensor.size() == 0 ? 0 : *reduce(tensor.reshaped({1, -1}), reduction).data<double>();
   return result;
 }
 

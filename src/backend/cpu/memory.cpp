@@ -80,10 +80,16 @@ void copy_runs(Monitor& monitor, const CopyPlan& plan) {
 
 /// Whether a plain loop would waste cache lines, as it does on short runs that it reads out of order.
 bool needs_tiles(const CopyPlan& plan) {
-  const bool in_order = std::is_sorted(plan.modes, plan.modes + plan.order, [](const CopyMode& a, const CopyMode& b) {
-    return std::abs(a.from) < std::abs(b.from);
-  });
-  return plan.count > 1 << 14 && !in_order && (plan.transposes() || plan.modes[0].extent * plan.word < 128);
+  if (plan.count <= 1 << 14 || plan.is_in_order()) return false;
+  if (!plan.transposes()) return plan.modes[0].extent * plan.word < 128;
+  if (plan.count * plan.word > Index{4} << 20U) return true;
+  // In a tensor that fits the cache, a line is used whole if the loop soon comes back to it.
+  const auto* densest = std::ranges::min_element(plan.modes, plan.modes + plan.order, {},
+                                                 [](const CopyMode& mode) { return std::abs(mode.from); });
+  Index lines = 1;
+  for (const CopyMode* mode = plan.modes; mode != densest; ++mode) lines *= mode->extent;
+  return plan.word < 4 || plan.modes[0].extent < 32 || lines > 256 || densest->extent * plan.word < 128 ||
+         plan.modes[0].from * plan.word % 256 == 0;
 }
 
 }  // namespace
@@ -107,11 +113,16 @@ void CpuBackend::require_possible(Index bytes) const {
 
 std::shared_ptr<void> CpuBackend::allocate_pooled(Index bytes) {
   require_possible(bytes);
-  const Index alignment = bytes >= huge_page ? huge_page : 64;
-  void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
+  if (bytes < huge_page) {  // aligned by hand, since aligned_alloc passes by the allocator's fast lists
+    void* block = std::malloc(bytes + 63);
+    if (block == nullptr) throw OutOfMemory("cpu", bytes);
+    return {std::shared_ptr<void>(block, std::free),
+            static_cast<std::byte*>(block) + -reinterpret_cast<std::uintptr_t>(block) % 64};
+  }
+  void* data = std::aligned_alloc(huge_page, round_up(bytes, huge_page));
   if (data == nullptr) throw OutOfMemory("cpu", bytes);
   // Faulting in small pages costs more than the pass that fills them.
-  if (alignment == huge_page) madvise(data, round_up(bytes, alignment), MADV_HUGEPAGE);
+  madvise(data, round_up(bytes, huge_page), MADV_HUGEPAGE);
   return {data, std::free};
 }
 

@@ -200,12 +200,46 @@ class TiledProduct {
   Index height_, width_, depth_, tiles_along_, tiles_, steps_, parts_;
 };
 
+/// Entry by entry, for matrices so small that a call of BLAS takes longer. All have the elements T.
+template <typename T>
+TENFOLD_VECTORISED void multiply_plainly(const Matrices& a, const Matrices& b, const Matrices& out, Range entries,
+                                         const ProductOptions& options) {
+  const auto at = [](const Matrices& stack, Index entry, Index row, Index column) -> T& {
+    return reinterpret_cast<T*>(
+        stack.data)[entry * stack.stride + row * stack.row_stride + column * stack.column_stride];
+  };
+  const auto read = [&](const Matrices& stack, Index entry, Index row, Index column) {
+    const Wide<T> value = at(stack, entry, row, column);
+    return stack.conjugate ? conjugated(value) : value;
+  };
+  for (Index entry = entries.start; entry < entries.start + entries.count; ++entry) {
+    for (Index row = 0; row < out.rows; ++row) {
+      for (Index column = 0; column < out.columns; ++column) {
+        Wide<T> sum = 0;
+        for (Index k = 0; k < a.columns; ++k)
+          sum = multiply_add(read(a, entry, row, k), read(b, entry, k, column), sum);
+        T& result = at(out, entry, row, column);
+        result = static_cast<T>(options.scale * sum) + (options.accumulate ? result : T{});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void CpuBackend::product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) {
   const Matrices left(a);
   const Matrices right(b);
   const Matrices result(out);
+  const Index each = result.rows * result.columns * left.columns;
+  if (each <= 96 && left.dtype == result.dtype && right.dtype == result.dtype && options.energy == nullptr &&
+      result.count == std::max(left.count, right.count)) {
+    return with_type(result.dtype, [&]<typename T>(T) {
+      for_ranges(monitor(), result.count, 4 * each + 8, [&](Index begin, Index end) {
+        multiply_plainly<T>(left, right, result, {begin, end - begin}, options);
+      });
+    });
+  }
   const bool native = options.precision != Precision::wide && left.dtype == right.dtype;
   with_type(native ? left.dtype : widened(left.dtype), [&]<typename T>(T) {
     if (result.row_major()) return TiledProduct<T>(left, right, result, options).run(*this);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "backend/conventions.hpp"
@@ -21,6 +22,43 @@ bool try_cholesky(const T* gram, T* r, int n, double shift) {
     r[i * n + i] = std::real(r[i * n + i]) * (1 + shift) + cholesky_floor;
   }
   return TENFOLD_LAPACK(T, dpotrf, zpotrf)(LAPACK_COL_MAJOR, 'L', n, r, n) == 0;
+}
+
+/// Up to this side, LAPACK's calls and locks take longer than its arithmetic.
+constexpr int plainly_inverted = 16;
+
+/// Gauss-Jordan elimination in place, with rows exchanged as it goes and columns at the end.
+template <typename T>
+TENFOLD_VECTORISED void invert_plainly(T* a, int n) {
+  const auto size = [](T value) { return std::abs(std::real(value)) + std::abs(std::imag(value)); };
+  int pivots[plainly_inverted];
+  T pivot_row[plainly_inverted];
+  for (int k = 0; k < n; ++k) {
+    int best = k;
+    for (int row = k + 1; row < n; ++row) best = size(a[row * n + k]) > size(a[best * n + k]) ? row : best;
+    pivots[k] = best;
+    const Wide<T> pivot = std::exchange(a[best * n + k], 1);
+    const auto inverse = static_cast<T>(conjugated(pivot) / std::norm(pivot));
+    for (int j = 0; j < n; ++j) pivot_row[j] = times(inverse, a[best * n + j]);
+    if (best != k) std::copy_n(a + k * n, n, a + best * n);
+    for (int row = 0; row < n; ++row) {
+      const T factor = std::exchange(a[row * n + k], 0);
+      for (int j = 0; j < n; ++j) a[row * n + j] -= times(factor, pivot_row[j]);
+    }
+    std::copy_n(pivot_row, n, a + k * n);
+  }
+  for (int k = n - 1; k >= 0; --k) {
+    for (int row = 0; row < n; ++row) std::swap(a[row * n + k], a[row * n + pivots[k]]);
+  }
+}
+
+/// The LU factors of the transpose, in place. Returns no pivots if it is singular.
+template <typename T>
+std::vector<int> eliminate(T* a, int n) {
+  std::vector<int> pivots(n);
+  const auto factorize = TENFOLD_NATIVE_LAPACK(T, sgetrf_work, dgetrf_work, cgetrf_work, zgetrf_work);
+  if (factorize(LAPACK_COL_MAJOR, n, n, a, n, pivots.data()) != 0) pivots.clear();
+  return pivots;
 }
 
 }  // namespace
@@ -89,18 +127,37 @@ Tensor CpuBackend::invert(const Tensor& matrices) {
   with_type(matrices.dtype(), [&]<typename T>(T) {
     for_each_matrix(monitor(), matrices, 384, [&](Index entry) {
       T* a = result.data<T>() + entry * n * n;
-      std::vector<int> pivots(n);
+      if (n <= plainly_inverted) return invert_plainly(a, n);
+      const std::vector<int> pivots = eliminate(a, n);
       std::vector<T> work(Index{n} * std::min(n, 64));
-      int info = TENFOLD_NATIVE_LAPACK(T, sgetrf_work, dgetrf_work, cgetrf_work, zgetrf_work)(LAPACK_COL_MAJOR, n, n, a,
-                                                                                              n, pivots.data());
-      if (info == 0) {
-        info = TENFOLD_NATIVE_LAPACK(T, sgetri_work, dgetri_work, cgetri_work, zgetri_work)(
-            LAPACK_COL_MAJOR, n, a, n, pivots.data(), work.data(), static_cast<int>(work.size()));
-      }
-      if (info != 0) *a = std::numeric_limits<Real<T>>::infinity();
+      const auto invert = TENFOLD_NATIVE_LAPACK(T, sgetri_work, dgetri_work, cgetri_work, zgetri_work);
+      if (pivots.empty() ||
+          invert(LAPACK_COL_MAJOR, n, a, n, pivots.data(), work.data(), static_cast<int>(work.size())) != 0)
+        *a = std::numeric_limits<Real<T>>::infinity();
     });
   });
   return result;
+}
+
+bool CpuBackend::solves_faster(Index side, Index right_sides) const {
+  return side > plainly_inverted && right_sides < 2 * side;
+}
+
+void CpuBackend::solve(const Tensor& matrices, const Tensor& rows) {
+  const auto n = static_cast<int>(matrices.extent(1));
+  const auto count = static_cast<int>(rows.extent(1));
+  const auto copies =
+      claim(matrices.bytes() / matrices.extent(0) * std::min<Index>(matrices.extent(0), thread_count()));
+  with_type(matrices.dtype(), [&]<typename T>(T) {
+    for_each_matrix(monitor(), matrices, 384, [&](Index entry) {
+      std::vector<T> a(matrices.data<T>() + entry * n * n, matrices.data<T>() + (entry + 1) * n * n);
+      T* b = rows.data<T>() + entry * count * n;
+      const std::vector<int> pivots = eliminate(a.data(), n);
+      if (pivots.empty()) return static_cast<void>(std::fill_n(b, Index{count} * n, HUGE_VALF));
+      const auto substitute = TENFOLD_NATIVE_LAPACK(T, sgetrs_work, dgetrs_work, cgetrs_work, zgetrs_work);
+      check(substitute(LAPACK_COL_MAJOR, 'T', n, count, a.data(), n, pivots.data(), b, n), "getrs");
+    });
+  });
 }
 
 SingularTriplets CpuBackend::svd(const Tensor& matrices) {

@@ -88,6 +88,7 @@ void parallel_for(Monitor& monitor, Index count, double work, const std::functio
 
 void for_ranges(Monitor& monitor, Index count, Index cost, const std::function<void(Index, Index)>& body) {
   const Index piece = ceil_div(1 << 14, cost);
+  if (count > 0 && count <= piece) return body(0, count);
   parallel_for(monitor, ceil_div(count, piece), static_cast<double>(count) * static_cast<double>(cost),
                [&](Index task) { body(task * piece, std::min(count, (task + 1) * piece)); });
 }

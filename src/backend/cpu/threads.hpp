@@ -28,7 +28,7 @@ class ThreadShare {
 void parallel_for(Monitor& monitor, Index count, double work, const std::function<void(Index)>& task,
                   int threads = thread_count());
 
-/// Calls body(begin, end) over pieces of [0, count), whose items each take about `cost` operations.
+/// Calls body(begin, end) over pieces of [0, count), whose items each take about `cost` operations and no BLAS.
 void for_ranges(Monitor& monitor, Index count, Index cost, const std::function<void(Index, Index)>& body);
 
 }  // namespace tenfold::cpu

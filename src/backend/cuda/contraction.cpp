@@ -65,8 +65,9 @@ void CudaBackend::sandwiches(const std::vector<Sandwich>& sums, Precision precis
 void CudaBackend::contract(const ContractionPlan& plan, Precision precision) {
   if (plan.entrywise) return kernels::contract_entries(queue_, plan);
   // Packing is a launch of its own, and its tiles are wasted on small matrices.
-  const double size = static_cast<double>(plan.batch.size * plan.rows.size * plan.columns.size);
-  const bool repays_packing = plan.rows.size >= 64 && size * static_cast<double>(plan.terms.size) >= 0x1p26;
+  const double products =
+      static_cast<double>(plan.batch.size * plan.rows.size * plan.columns.size) * static_cast<double>(plan.terms.size);
+  const bool repays_packing = plan.rows.size >= 64 && products >= 0x1p26;
   if (multiplies_halves(plan.dtype, precision) && repays_packing &&
       kernels::try_contract_halves(queue_, plan, precision))
     return;
@@ -74,7 +75,8 @@ void CudaBackend::contract(const ContractionPlan& plan, Precision precision) {
   const bool split = plan.dtype == DType::float32 && plan.columns.size > 16 && plan.rows.size > 32 &&
                      plan.terms.size >= 96 && gpu_.splits_products();
   // cuBLAS is faster where arithmetic is the limit, and on matrices far smaller than our tiles.
-  const bool suits_cublas = (plan.columns.size >= 32 && plan.terms.size >= 32) || plan.rows.size <= 32;
+  const Index least = plan.dtype == DType::complex64 && products >= 0x1p26 ? 8 : 32;
+  const bool suits_cublas = (plan.columns.size >= least && plan.terms.size >= least) || plan.rows.size <= 32;
   if (split || !suits_cublas || !try_cublas(plan)) kernels::contract_tiles(queue_, plan, split);
 }
 

@@ -93,8 +93,15 @@ void CudaBackend::copy_raw(const RawTensor& from, const RawTensor& to) {
   if (from.size() == 0) return;
   const CopyPlan plan(from, to);
   const bool streams = !plan.transposes() && plan.word == 16 && plan.modes[0].extent >= 64;
-  if (streams || plan.count < 1 << 17) return kernels::copy_words(queue_, plan);
+  if (streams || plan.is_in_order() || plan.count < 1 << 17) return kernels::copy_words(queue_, plan);
   kernels::move_tiles(queue_, TilePlan(plan, Overlap::none, tile_memory(Overlap::none)), nullptr);
+}
+
+void CudaBackend::copy_each(const std::vector<Tensor>& from, const std::vector<Tensor>& to) {
+  const auto is_plain = [](const Tensor& tensor) {
+    return tensor.is_contiguous() && reinterpret_cast<std::uintptr_t>(tensor.data()) % 16 == 0;
+  };
+  std::ranges::all_of(from, is_plain) ? kernels::copy_each(queue_, from, to) : Backend::copy_each(from, to);
 }
 
 void CudaBackend::convert(const Tensor& from, const Tensor& to) {
@@ -139,6 +146,14 @@ Tensor CudaBackend::observe(const Tensor& model, const Tensor& data, const Obser
 
 Tensor CudaBackend::reduce(const Tensor& tensor, Reduction reduction) {
   return kernels::reduce(queue_, tensor, reduction);
+}
+
+Tensor CudaBackend::reduce_each(const std::vector<Tensor>& tensors, Reduction reduction) {
+  return kernels::reduce_each(queue_, tensors, reduction);
+}
+
+Tensor CudaBackend::raise(const Tensor& values, Power power, double floor) {
+  return kernels::raise(queue_, values, power, floor);
 }
 
 void CudaBackend::sketch(const Tensor& block, const Tensor& out, const Tensor& energy, const SketchOptions& options) {

@@ -26,6 +26,7 @@ class CudaBackend final : public Backend {
   void stream(Index blocks, Index bytes, const Fill& fill, const Use& use) override;
   void download(const RawTensor& from, const RawTensor& host) override;
   void copy_raw(const RawTensor& from, const RawTensor& to) override;
+  void copy_each(const std::vector<Tensor>& from, const std::vector<Tensor>& to) override;
   TileMemory tile_memory(Overlap overlap) const override;
   Index tiles_held(const TilePlan& plan, Index scratch_bytes) override;
   void move_tiles(const TilePlan& plan, const RawTensor& scratch) override;
@@ -34,7 +35,9 @@ class CudaBackend final : public Backend {
   void zero(const RawTensor& tensor) override;
   void add_noise(const Tensor& tensor, double amplitude, std::uint64_t seed) override;
   void scale(const Tensor& stack, const Tensor& factors) override;
+  Tensor raise(const Tensor& values, Power power, double floor) override;
   Tensor reduce(const Tensor& tensor, Reduction reduction) override;
+  Tensor reduce_each(const std::vector<Tensor>& tensors, Reduction reduction) override;
   void product(const Operand& a, const Operand& b, const Tensor& out, const ProductOptions& options) override;
   void contract(const ContractionPlan& plan, Precision precision) override;
   void contract_small(const std::vector<SmallContraction>& contractions) override;
@@ -55,6 +58,7 @@ class CudaBackend final : public Backend {
   Tensor amplification(const Tensor& gram, const Tensor& inverse) override;
   Tensor cholesky(const Tensor& gram, Triangle triangle, double shift) override;
   void divide(const Tensor& y, const Tensor& triangle) override;
+  std::optional<QrFactors> householder_qr(const Tensor& matrices, QrTask task) override;
   Eigenpairs eigh(const Tensor& gram) override;
   Index jacobi_limit(DType dtype) const override;
   SingularTriplets svd(const Tensor& matrices) override;
@@ -83,7 +87,7 @@ class CudaBackend final : public Backend {
   /// Runs a cuSOLVER routine as query(&device_bytes, &host_bytes), then run(device, bytes, host, bytes, info).
   /// Returns whether all `count` infos are zero.
   template <typename Query, typename Run>
-  bool solve(const char* action, Index count, const Query& query, const Run& run);
+  bool run_solver(const char* action, Index count, const Query& query, const Run& run);
 
   /// The SVD of one matrix.
   void qr_svd(const Tensor& matrix, const SingularTriplets& to);
@@ -91,6 +95,7 @@ class CudaBackend final : public Backend {
   /// Runs a large complex64 product as a real one of twice the size, which can be split.
   bool try_real_form(const Matrices& a, const Matrices& b, const Matrices& out, const ProductOptions& options);
 
+  void dense_fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors);
   void library_fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors);
 
   Tensor blocked_cholesky(const Tensor& gram, Triangle triangle, double shift);

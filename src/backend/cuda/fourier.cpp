@@ -1,4 +1,5 @@
-// Our kernel transforms tubes that fit shared memory, and changes their layout as it does. cuFFT takes the others.
+// Our kernel transforms tubes that fit shared memory, and changes their layout as it does. Short ones with a large
+// prime factor are multiplied by the transform's matrix. cuFFT takes the others.
 
 #include <cufftXt.h>
 
@@ -20,6 +21,16 @@ bool suits_kernel(const Tensor& tubes) {
   if (tubes.extent(1) > FourierPlan::longest_on_chip) return false;
   const Index prime = FourierPlan::largest_prime_factor(static_cast<int>(tubes.extent(1)));
   return prime < (is_complex(tubes.dtype()) ? 64 : 112) || prime * tubes.size() < Index{1} << 27U;
+}
+
+/// A real tube of odd length gains most, since the other ways take it as a complex one.
+bool suits_matrix(const Tensor& tubes) {
+  if (tubes.extent(1) > 512) return false;
+  const FourierPlan plan(tubes.extent(1), tubes.dtype());
+  const Index prime = FourierPlan::largest_prime_factor(plan.size);
+  const bool faster =
+      plan.real && !plan.halved ? prime > 11 && plan.size < 4 * prime : prime == plan.size && prime > 56 && prime < 128;
+  return faster && prime * tubes.size() >= Index{1} << 24U;
 }
 
 }  // namespace
@@ -58,8 +69,7 @@ void CudaBackend::library_fourier(const Tensor& tubes, const Tensor& slices, Dir
           "transform");
   };
   const bool odd = plan.real && !plan.halved;
-  const Tensor rows =
-      allocate({shape[0], direction == Direction::forward ? plan.size : plan.frequencies}, slices.dtype());
+  const Tensor rows = allocate(shape, slices.dtype());
   const auto real_parts = [&](const Tensor& complex) {
     return Tensor(complex.data(), tubes.dtype(), shape, {2 * shape[1], 2}, device());
   };
@@ -69,16 +79,30 @@ void CudaBackend::library_fourier(const Tensor& tubes, const Tensor& slices, Dir
       copy(tubes, real_parts(rows));
     }
     transform(odd ? rows : tubes, rows);
-    return copy((plan.real ? kernels::convert_spectra(queue_, plan, rows, direction, {}) : rows).permuted({1, 0}),
-                slices);
+    return kernels::convert_spectra(queue_, plan, rows, slices, direction, {});
   }
-  copy(slices.permuted({1, 0}), rows);
-  const Tensor input = kernels::convert_spectra(queue_, plan, rows, direction, factors);
-  transform(input, odd ? input : tubes);
-  if (odd) copy(real_parts(input), tubes);
+  kernels::convert_spectra(queue_, plan, rows, slices, direction, factors);
+  transform(rows, odd ? rows : tubes);
+  if (odd) copy(real_parts(rows), tubes);
+}
+
+// In real arithmetic, over the modes (tube, part of the tube, frequency, part of the frequency).
+void CudaBackend::dense_fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) {
+  const FourierPlan plan(tubes.extent(1), tubes.dtype());
+  const DType dtype = real_part(tubes.dtype());
+  const Index parts = tubes.extent(1) * (plan.real ? 1 : 2);
+  const Shape all{tubes.extent(0), parts, plan.frequencies, 2};
+  const Tensor matrix = kernels::fourier_matrix(queue_, plan, dtype, direction, factors);
+  const Tensor of_tubes(tubes.data(), dtype, all, {parts, 1, 0, 0});
+  const Tensor of_slices(slices.data(), dtype, all, {2, 0, 2 * tubes.extent(0), 1});
+  contract(direction == Direction::forward
+               ? ContractionPlan(of_tubes, matrix.restrided(all, {0, 1, 2 * parts, parts}), of_slices)
+               : ContractionPlan(of_slices, matrix.restrided(all, {0, matrix.extent(1), 2, 1}), of_tubes),
+           Precision::plain);
 }
 
 void CudaBackend::fourier(const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors) {
+  if (suits_matrix(tubes)) return dense_fourier(tubes, slices, direction, factors);
   if (suits_kernel(tubes)) return kernels::fourier(queue_, tubes, slices, direction, factors);
   // Pieces bound the workspace, which a chirp multiplies.
   const Index piece = affordable(ceil_div(1 << 25, tubes.extent(1)), 10 * tubes.extent(1) * slices.element_size());

@@ -1,6 +1,7 @@
 // cuSOLVER reads a row-major matrix as its transpose, which for a Hermitian matrix is its conjugate.
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <vector>
 
@@ -16,7 +17,7 @@ Tensor entry_of(const Tensor& stack, Index index) { return stack.sliced(0, {inde
 }  // namespace
 
 template <typename Query, typename Run>
-bool CudaBackend::solve(const char* action, Index count, const Query& query, const Run& run) {
+bool CudaBackend::run_solver(const char* action, Index count, const Query& query, const Run& run) {
   monitor().poll();
   std::size_t device_bytes = 0;
   std::size_t host_bytes = 0;
@@ -52,7 +53,7 @@ void CudaBackend::library_cholesky(const Tensor& gram, const Tensor& factor, dou
     const auto run = [&](auto... work) {
       return cusolverDnXpotrf(handle, nullptr, CUBLAS_FILL_MODE_LOWER, n, type, factor.data(), n, type, work...);
     };
-    if (solve("factorise", 1, query, run) && all_finite(factor)) return;
+    if (run_solver("factorise", 1, query, run) && all_finite(factor)) return;
   }
   throw Error("a Gram matrix has no Cholesky factor");
 }
@@ -98,6 +99,43 @@ Tensor CudaBackend::invert(const Tensor& matrices) {
   });
 }
 
+// cuSOLVER takes a batch one by one, and is slow once a panel outgrows shared memory.
+std::optional<QrFactors> CudaBackend::householder_qr(const Tensor& matrices, QrTask task) {
+  const auto m = static_cast<int>(std::min<Index>(matrices.extent(1), INT_MAX));
+  const Index n = matrices.extent(2);
+  const bool faster = task.rounds > 2 || (!task.with_q && n > kernels::cholesky_limit(matrices.dtype()));
+  if (!faster || matrices.extent(0) > 1 || m > 1024 || m < n || !is_wide(matrices.dtype())) return std::nullopt;
+
+  const Tensor columns = allocate({1, n, m}, matrices.dtype());
+  const Tensor r = allocate({1, n, n}, matrices.dtype());
+  const Tensor factors = allocate({n}, matrices.dtype());
+  const RawTensor info = allocate_raw({1}, sizeof(int));  // which would tell only of a wrong argument
+  copy(transposed(matrices), columns);
+  const auto run_with = [&]<typename T>(T /*element*/, auto query, auto routine, auto... sizes) {
+    auto* handle = toolbox_->solver(stream_);
+    auto* a = static_cast<T*>(columns.data());
+    auto* tau = static_cast<T*>(factors.data());
+    int count = 0;
+    if constexpr (sizeof...(sizes) == 2) {
+      check(query(handle, sizes..., a, m, &count), "factorise");
+    } else {
+      check(query(handle, sizes..., a, m, tau, &count), "factorise");
+    }
+    const Tensor work = allocate({count}, matrices.dtype());
+    check(routine(handle, sizes..., a, m, tau, static_cast<T*>(work.data()), count, static_cast<int*>(info.data())),
+          "factorise");
+  };
+  const bool complex = is_complex(matrices.dtype());
+  const auto rank = static_cast<int>(n);
+  complex ? run_with(cuDoubleComplex{}, cusolverDnZgeqrf_bufferSize, cusolverDnZgeqrf, m, rank)
+          : run_with(0.0, cusolverDnDgeqrf_bufferSize, cusolverDnDgeqrf, m, rank);
+  kernels::upper_triangle(queue_, Matrices(transposed(columns)), r);
+  if (!task.with_q) return QrFactors{{}, r};
+  complex ? run_with(cuDoubleComplex{}, cusolverDnZungqr_bufferSize, cusolverDnZungqr, m, rank, rank)
+          : run_with(0.0, cusolverDnDorgqr_bufferSize, cusolverDnDorgqr, m, rank, rank);
+  return QrFactors{transposed(columns), r};
+}
+
 Eigenpairs CudaBackend::eigh(const Tensor& gram) {
   const Index batch = gram.extent(0);
   const Index n = gram.extent(1);
@@ -125,7 +163,7 @@ Eigenpairs CudaBackend::eigh(const Tensor& gram) {
       return count == 1 ? with_problem(cusolverDnXsyevd, space...)
                         : with_problem(cusolverDnXsyevBatched, space..., count);
     };
-    solved = solve("find eigenvalues", count, query, run);
+    solved = run_solver("find eigenvalues", count, query, run);
   }
   if (!solved || !all_finite(work)) {  // of a semidefinite matrix, the SVD is the same thing
     copy(gram, work);
@@ -153,7 +191,7 @@ void CudaBackend::qr_svd(const Tensor& matrix, const SingularTriplets& to) {
   };
   const auto query = [&](auto... sizes) { return with_problem(cusolverDnXgesvd_bufferSize, sizes...); };
   const auto run = [&](auto... space) { return with_problem(cusolverDnXgesvd, space...); };
-  if (!solve("find singular values", 1, query, run) || !all_finite(to.u) || !all_finite(to.vh)) {
+  if (!run_solver("find singular values", 1, query, run) || !all_finite(to.u) || !all_finite(to.vh)) {
     throw Error("cuSOLVER's SVD did not converge; try device='cpu'");
   }
 }

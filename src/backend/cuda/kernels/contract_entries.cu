@@ -23,27 +23,37 @@ __global__ void sum_entries(const __grid_constant__ ContractionPlan plan, Sums s
   }
 }
 
-/// With nothing to sum, a thread keeps several entries' loads in flight instead.
+/// In the elements' own precision.
 template <typename T>
-__global__ void multiply_entries(const __grid_constant__ ContractionPlan plan) {
-  constexpr int count = 4;
-  for (Index first = thread_index(); first < plan.batch.size; first += count * thread_count()) {
-    T a[count];
-    T b[count];
-    Index places[count];
+__device__ T times(T a, T b) {
+  if constexpr (complex_type<T>) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  } else {
+    return a * b;
+  }
+}
+
+constexpr int entries_per_thread = 8;
+
+/// With nothing to sum, finding an entry costs more than its product. So a thread takes several, which lie `threads`
+/// entries and `digits` indices of the slowest mode apart.
+template <typename T>
+__global__ void multiply_entries(const __grid_constant__ ContractionPlan plan, Index threads, Index digits) {
+  if (thread_index() >= threads) return;
+  const ContractionPlan::Offsets first = plan.offsets(plan.batch, thread_index());
+  const ContractionPlan::Offsets along = plan.batch.slowest;
+  T a[entries_per_thread];
+  T b[entries_per_thread];
 #pragma unroll
-    for (int i = 0; i < count; ++i) {
-      const ContractionPlan::Offsets at =
-          plan.offsets(plan.batch, min(first + i * thread_count(), plan.batch.size - 1));
-      a[i] = static_cast<const T*>(plan.a)[at.a];
-      b[i] = static_cast<const T*>(plan.b)[at.b];
-      places[i] = at.out;
-    }
+  for (int i = 0; i < entries_per_thread; ++i) {
+    if (thread_index() + i * threads >= plan.batch.size) break;
+    a[i] = static_cast<const T*>(plan.a)[first.a + i * digits * along.a];
+    b[i] = static_cast<const T*>(plan.b)[first.b + i * digits * along.b];
+  }
 #pragma unroll
-    for (int i = 0; i < count; ++i) {
-      if (first + i * thread_count() < plan.batch.size)
-        static_cast<T*>(plan.out)[places[i]] = convert<T>(widen(a[i]) * widen(b[i]));
-    }
+  for (int i = 0; i < entries_per_thread; ++i) {
+    if (thread_index() + i * threads >= plan.batch.size) break;
+    static_cast<T*>(plan.out)[first.out + i * digits * along.out] = times(a[i], b[i]);
   }
 }
 
@@ -51,8 +61,11 @@ __global__ void multiply_entries(const __grid_constant__ ContractionPlan plan) {
 
 void contract_entries(const Queue& queue, const ContractionPlan& plan) {
   if (plan.terms.size == 1) {
+    const Index slowest = plan.batch.count == 0 ? 1 : Index{plan.modes[plan.batch.first + plan.batch.count - 1].extent};
+    const Index digits = ceil_div(slowest, entries_per_thread);
+    const Index threads = plan.batch.size / slowest * digits;
     return with_type(plan.dtype, [&](auto element) {
-      launch(queue, multiply_entries<decltype(element)>, covering(queue, ceil_div(plan.batch.size, 4)), plan);
+      launch(queue, multiply_entries<decltype(element)>, {ceil_div(threads, 256)}, plan, threads, digits);
     });
   }
   const bool along_terms = plan.terms.size >= 8 && plan.runs_along_terms();

@@ -31,6 +31,40 @@ __global__ void copy_elements(const __grid_constant__ CopyPlan plan) {
   }
 }
 
+struct Transfer {
+  const uint4* from;
+  uint4* to;
+  Index bytes;
+};
+
+struct Transfers {
+  Transfer items[longest_list];
+};
+
+/// Each row of blocks takes one tensor, whose last bytes go in words of four.
+__global__ void copy_listed(const __grid_constant__ Transfers list) {
+  const auto [from, to, bytes] = list.items[blockIdx.y];
+  const Index count = bytes / 16;
+#pragma unroll 4
+  for (Index i = thread_index(); i < count; i += thread_count()) to[i] = __ldg(from + i);
+  if (const Index i = thread_index(); i < bytes % 16 / 4)
+    reinterpret_cast<unsigned*>(to + count)[i] = reinterpret_cast<const unsigned*>(from + count)[i];
+}
+
+__global__ void raise_values(const double* from, Index stride, Index count, Power power, double floor, double* to) {
+  for (Index i = thread_index(); i < count; i += thread_count()) to[i] = raised(from[i * stride], power, floor);
+}
+
+template <typename T>
+__global__ void copy_upper(Matrices from, Divisor n, T* to) {
+  for (Index i = thread_index(); i < n * n; i += thread_count()) {
+    Index row = i;
+    const Index column = n.split(row);
+    to[i] =
+        column < row ? T{} : reinterpret_cast<const T*>(from.data)[row * from.row_stride + column * from.column_stride];
+  }
+}
+
 __global__ void add_uniform(double* parts, Index count, double amplitude, std::uint64_t seed) {
   for (Index i = thread_index(); i < count; i += thread_count()) parts[i] += amplitude * random_uniform(seed, i);
 }
@@ -103,6 +137,32 @@ __device__ Ones device_ones;
 void copy_words(const Queue& queue, const CopyPlan& plan) {
   with_words(plan.word, [&]<typename Word>(Word) {
     launch(queue, copy_elements<Word, Word>, covering(queue, ceil_div(plan.count, 2)), plan);
+  });
+}
+
+void copy_each(const Queue& queue, std::span<const Tensor> from, std::span<const Tensor> to) {
+  for (std::size_t first = 0; first < from.size(); first += longest_list) {
+    Transfers list{};
+    Grid grid{.blocks = 1, .rows = 0};
+    for (std::size_t i = first; i < std::min(first + longest_list, from.size()); ++i) {
+      const Index bytes = from[i].bytes();
+      list.items[grid.rows++] = {static_cast<const uint4*>(from[i].data()), static_cast<uint4*>(to[i].data()), bytes};
+      grid.blocks = std::max(grid.blocks, covering(queue, bytes / 64).blocks);
+    }
+    launch(queue, copy_listed, grid, list);
+  }
+}
+
+Tensor raise(const Queue& queue, const Tensor& values, Power power, double floor) {
+  const Tensor result = queue.backend.allocate(values.shape(), DType::float64);
+  launch(queue, raise_values, covering(queue, values.size()), values.data<double>(), values.stride(0), values.size(),
+         power, floor, result.data<double>());
+  return result;
+}
+
+void upper_triangle(const Queue& queue, const Matrices& matrix, const Tensor& to) {
+  with_wide_type(to.dtype(), [&]<typename T>(T) {
+    launch(queue, copy_upper<T>, covering(queue, to.size()), matrix, Divisor(to.extent(1)), static_cast<T*>(to.data()));
   });
 }
 

@@ -1,6 +1,8 @@
 // FFTs of many short tubes, fused with the change of layout. A block holds some tubes side by side in shared memory, so
 // that it reads whole tubes and writes whole runs of each slice, or the reverse.
 
+#include <bit>
+
 #include "backend/cuda/kernels/async_copy.cuh"
 #include "backend/cuda/kernels/launch.cuh"
 #include "backend/fourier_plan.hpp"
@@ -122,38 +124,93 @@ __global__ void __launch_bounds__(threads, sizeof(R) == 4 ? 5 : 3)
   }
 }
 
-/// Each row of `to` has `width` entries, and comes from the same row of `from`.
+/// A block turns a tile of 2^`shift` tubes, so that both sides are read or written in runs.
 template <typename R, Direction Way>
-__global__ void convert_rows(const __grid_constant__ FourierPlan plan, const Pair<R>* from, Pair<R>* to, Index total,
-                             Divisor width, const double* factors) {
+__global__ void __launch_bounds__(threads)
+    convert_tiles(const __grid_constant__ FourierPlan plan, const Problem problem, Index slice_pitch,
+                  Divisor tiles_along) {
+  constexpr int area = 1024;
+  __shared__ Pair<R> tile[area + 32];
   const Roots<R> roots{plan.length};
-  for (Index i = thread_index(); i < total; i += thread_count()) {
-    Index row = i;
-    const auto j = static_cast<int>(width.split(row));
-    if constexpr (Way == Direction::forward) {
-      const Pair<R> value = plan.frequency(j, from + row * plan.size, 1, roots);
-      to[i] = {value.re, plan.is_real(j) ? 0 : value.im};
-    } else {
-      to[i] =
-          plan.inverse_input(j, from + row * plan.frequencies, 1, roots, Weights<R>{factors, plan.length}).conjugated();
+  const int height = area >> problem.shift;
+  Index tile_row = blockIdx.x;
+  const auto first = static_cast<int>(tiles_along.split(tile_row)) * height;
+  const Index first_tube = tile_row << problem.shift;
+  auto* rows = static_cast<Pair<R>*>(problem.tubes) + first_tube * plan.size;
+  auto* slices = static_cast<Pair<R>*>(problem.slices) + first_tube;
+  const auto for_entries = [&](bool along_tubes, const auto& body) {
+#pragma unroll
+    for (int i = threadIdx.x; i < area; i += threads) {
+      const int tube = along_tubes ? i >> (10 - problem.shift) : i & ((1 << problem.shift) - 1);
+      const int j = along_tubes ? i & (height - 1) : i >> problem.shift;
+      if (first_tube + tube < problem.count && first + j < (Way == Direction::forward ? plan.frequencies : plan.size))
+        body(Index{tube}, first + j, tile[tube * (height + 1) + j]);
     }
+  };
+  if constexpr (Way == Direction::forward) {
+    for_entries(true, [&](Index tube, int f, Pair<R>& held) {
+      held = plan.frequency(f, rows + tube * plan.size, 1, roots);
+      if (plan.is_real(f)) held.im = 0;
+    });
+    __syncthreads();
+    for_entries(false, [&](Index tube, int f, const Pair<R>& held) { slices[f * slice_pitch + tube] = held; });
+  } else {
+    const Weights<R> weights{problem.factors, plan.length};
+    for_entries(false, [&](Index tube, int j, Pair<R>& held) {
+      held = plan.inverse_input(j, slices + tube, slice_pitch, roots, weights).conjugated();
+    });
+    __syncthreads();
+    for_entries(true, [&](Index tube, int j, const Pair<R>& held) { rows[tube * plan.size + j] = held; });
+  }
+}
+
+/// A root w gives the block [re, -im; im, re] of the forward transform, and its transpose of the inverse.
+template <typename R>
+__global__ void fill_matrix(const __grid_constant__ FourierPlan plan, bool forward, const double* factors, R* matrix) {
+  const auto i = static_cast<int>(thread_index());
+  if (i >= plan.frequencies * plan.length) return;
+  const int f = i / plan.length;
+  const int j = i % plan.length;
+  const double mirrors = plan.real && !plan.is_real(f) ? 2 : 1;
+  const Pair<double> root = Roots<double>{plan.length}[f * j % plan.length].times(
+      forward ? 1 : mirrors * Weights<double>{factors, plan.length}[f]);
+  const int parts = plan.real ? 1 : 2;
+  for (int k = 0; k < 2 * parts; ++k) {
+    const int of_slice = 2 * f + k % 2;
+    const int of_tube = parts * j + k / 2;
+    matrix[forward ? of_slice * parts * plan.length + of_tube : of_tube * 2 * plan.frequencies + of_slice] =
+        static_cast<R>(k == 1   ? root.im
+                       : k == 2 ? -root.im
+                                : root.re);
   }
 }
 
 }  // namespace
 
-Tensor convert_spectra(const Queue& queue, const FourierPlan& plan, const Tensor& rows, Direction direction,
-                       const Tensor& factors) {
+void convert_spectra(const Queue& queue, const FourierPlan& plan, const Tensor& rows, const Tensor& slices,
+                     Direction direction, const Tensor& factors) {
   const bool forward = direction == Direction::forward;
-  const Tensor result = queue.backend.allocate({rows.extent(0), forward ? plan.frequencies : plan.size}, rows.dtype());
-  with_precision<double>(rows.dtype(), [&](auto part) {
-    using R = decltype(part);
-    launch(queue, forward ? convert_rows<R, Direction::forward> : convert_rows<R, Direction::inverse>,
-           covering(queue, result.size()), plan, static_cast<const Pair<R>*>(rows.data()),
-           static_cast<Pair<R>*>(result.data()), result.size(), Divisor(result.extent(1)),
-           static_cast<const double*>(factors.data()));
+  const Index count = rows.extent(0);
+  const int shift = std::min(5, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1))));
+  const Index tiles_along = ceil_div(forward ? plan.frequencies : plan.size, 1024 >> shift);
+  const Problem problem{rows.data(), slices.data(), static_cast<const double*>(factors.data()), count, shift, 0};
+  with_precision<double>(rows.dtype(), [&]<typename R>(R) {
+    launch(queue, forward ? convert_tiles<R, Direction::forward> : convert_tiles<R, Direction::inverse>,
+           {ceil_div(count, 1 << shift) * tiles_along, threads}, plan, problem, slices.stride(0), Divisor(tiles_along));
   });
-  return result;
+}
+
+Tensor fourier_matrix(const Queue& queue, const FourierPlan& plan, DType dtype, Direction direction,
+                      const Tensor& factors) {
+  const bool forward = direction == Direction::forward;
+  Shape shape{2 * plan.frequencies, (plan.real ? 1 : 2) * plan.length};
+  if (!forward) std::swap(shape[0], shape[1]);
+  const Tensor matrix = queue.backend.allocate(shape, dtype);
+  with_precision<double>(dtype, [&]<typename R>(R) {
+    launch(queue, fill_matrix<R>, {ceil_div(plan.frequencies * plan.length, threads), threads}, plan, forward,
+           static_cast<const double*>(factors.data()), static_cast<R*>(matrix.data()));
+  });
+  return matrix;
 }
 
 void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Direction direction,

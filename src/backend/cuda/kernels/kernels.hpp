@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <span>
+
 #include "backend/backend.hpp"
 #include "backend/fourier_plan.hpp"
 #include "backend/matrices.hpp"
@@ -22,6 +24,12 @@ struct Queue {
 void copy_words(const Queue& queue, const CopyPlan& plan);
 void change_precision(const Queue& queue, const CopyPlan& plan, DType from);
 
+/// The most tensors that one launch takes, as its parameters have room for 4 KiB.
+constexpr std::size_t longest_list = 128;
+
+/// Of contiguous tensors that start at multiples of 16 bytes.
+void copy_each(const Queue& queue, std::span<const Tensor> from, std::span<const Tensor> to);
+
 TileMemory tile_memory(const Queue& queue, Overlap overlap);
 Index tiles_held(const Queue& queue, const TilePlan& plan);
 void move_tiles(const Queue& queue, const TilePlan& plan, void* scratch);
@@ -30,7 +38,9 @@ void prepare(const CyclePlan& plan);
 
 void add_noise(const Queue& queue, const Tensor& tensor, double amplitude, std::uint64_t seed);
 void scale(const Queue& queue, const Tensor& stack, const Tensor& factors);
+Tensor raise(const Queue& queue, const Tensor& values, Power power, double floor);
 Tensor reduce(const Queue& queue, const Tensor& tensor, Reduction reduction);
+Tensor reduce_each(const Queue& queue, std::span<const Tensor> tensors, Reduction reduction);
 Tensor amplification(const Queue& queue, const Tensor& gram, const Tensor& inverse);
 
 /// Adds to each entry of `sums` its equal share of the float64 `terms`, in a fixed order.
@@ -85,15 +95,23 @@ Tensor cholesky(const Queue& queue, const Tensor& gram, Triangle triangle, doubl
 /// Copies Gram matrices with their diagonals shifted, and if `upper` with zeros below them.
 void shift_diagonal(const Queue& queue, const Tensor& gram, const Tensor& to, double shift, bool upper);
 
+/// Fills a contiguous wide square from the top of a matrix, with zeros below the diagonal.
+void upper_triangle(const Queue& queue, const Matrices& matrix, const Tensor& to);
+
 /// Adds the product of its first two arguments to the third.
 using AddProduct = std::function<void(const Tensor&, const Tensor&, const Tensor&)>;
 Tensor invert(const Queue& queue, const Tensor& matrices, const AddProduct& add_product);
 
 void fourier(const Queue& queue, const Tensor& tubes, const Tensor& slices, Direction direction, const Tensor& factors);
 
-/// Between the rows of a plan's complex transforms and those of the tubes' frequencies, which the inverse also weighs.
-Tensor convert_spectra(const Queue& queue, const FourierPlan& plan, const Tensor& rows, Direction direction,
-                       const Tensor& factors);
+/// Between the contiguous rows of a plan's complex transforms and the tubes' slices, which the inverse also weighs.
+void convert_spectra(const Queue& queue, const FourierPlan& plan, const Tensor& rows, const Tensor& slices,
+                     Direction direction, const Tensor& factors);
+
+/// The transform as a real matrix, whose rows run over the parts of the result and whose columns over those of the
+/// input.
+Tensor fourier_matrix(const Queue& queue, const FourierPlan& plan, DType dtype, Direction direction,
+                      const Tensor& factors);
 
 Tensor observe(const Queue& queue, const Tensor& model, const Tensor& data, const Observation& observation);
 void add(const Queue& queue, const Tensor& from, const Tensor& to, double factor);

@@ -25,6 +25,9 @@ struct Grid {
 
   /// How much of a multiprocessor's shared memory to provide, if not as much as could be used. The rest is cache.
   int shared_percent = 0;
+
+  /// The extent of `blockIdx.y`.
+  Index rows = 1;
 };
 
 /// Enough blocks of 256 threads for a grid-stride loop over `count` items.
@@ -64,7 +67,7 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), Grid grid, const 
     attributes[count++] = {.id = cudaLaunchAttributePreferredSharedMemoryCarveout,
                            .val = {.sharedMemCarveout = static_cast<unsigned>(grid.shared_percent)}};
   }
-  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),
+  const cudaLaunchConfig_t config{.gridDim = {static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.rows)},
                                   .blockDim = static_cast<unsigned>(grid.threads),
                                   .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                   .stream = queue.stream,
