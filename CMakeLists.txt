@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tenfold VERSION 0.7.0 LANGUAGES CXX)
+project(tenfold VERSION 0.7.1 LANGUAGES CXX)
 
 option(TENFOLD_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(TENFOLD_PYTHON "Build the Python module" OFF)

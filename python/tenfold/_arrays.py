@@ -42,7 +42,7 @@ def promoted(dtypes: Iterable[object]) -> str:
 
 
 def _has_whole_strides(array: Array) -> bool:
-    return math.gcd(array.itemsize, *array.strides) == array.itemsize
+    return bool(math.gcd(array.itemsize, *array.strides) == array.itemsize)
 
 
 def _is_aligned(array: Array) -> bool:

@@ -169,11 +169,11 @@ class SpectrumSearch {
       Tensor block = warm ? std::exchange(unresolved_, {}) : random_range(call_, source_, width_);
       for (int steps = 0; steps < 5; ++steps) {
         CapturedRange range(call_, source_, std::move(block));
-        const Spectrum bounded = range.bounded();
+        Spectrum bounded = range.bounded();
         const Choice choice = choose_rank(bounded, limits_);
         if (choice.verdict == Verdict::proven) return bounded;
         if (!iterates || is_crowded(choice)) break;
-        const Spectrum estimated = range.estimated();
+        Spectrum estimated = range.estimated();
         const bool settled = steps >= 2 || (warm && stands_above_gram_noise(estimated, choice.rank));
         if (settled && choose_rank(estimated, limits_).verdict == Verdict::proven) return estimated;
         block = range.image();

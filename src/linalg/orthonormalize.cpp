@@ -59,8 +59,8 @@ Tensor orthonormalize(Call& call, Tensor y, DType accuracy) {
 
 // Double precision has digits to spare for single, even after a product with an inverse.
 Tensor stable_orthonormalize(Call& call, Tensor y, DType accuracy, std::optional<CholeskyRound> first) {
-  if (!first) first.emplace(call, y, accuracy);
-  return cholesky_qr(call, std::move(y), accuracy, is_wide(accuracy), *std::exchange(first, std::nullopt));
+  CholeskyRound round = first ? std::move(*first) : CholeskyRound(call, y, accuracy);
+  return cholesky_qr(call, std::move(y), accuracy, is_wide(accuracy), std::move(round));
 }
 
 Tensor stable_basis(Call& call, const Tensor& y, DType accuracy) {

@@ -47,8 +47,9 @@ QrFactors QrSequence::operator()(const Tensor& y) {
   untested_ = 0;
   if (auto factors = by_reflections(y)) return *factors;
   const Tensor q = stable_orthonormalize(call_, y, accuracy_, first);
-  const bool tall = y.extent(1) >= 8 * y.extent(2);
-  return {q, rounds_ == 1 && tall ? first.factor() : coordinates_in(call_, q, y)};
+  const bool factor_is_cheaper = y.extent(1) >= 8 * y.extent(2) &&
+                                 static_cast<double>(y.size() * y.extent(2)) > 2 * call_->traits().flops_per_operation;
+  return {q, rounds_ == 1 && factor_is_cheaper ? first.factor() : coordinates_in(call_, q, y)};
 }
 
 }  // namespace tenfold::linalg

@@ -49,7 +49,8 @@ double repulsion(double squared_coupling, double gap) {
 }
 
 bool near_optimal(double loss, double optimum, double epsilon) {
-  return std::sqrt(loss) <= 1.01 * std::sqrt(std::max(0.0, optimum)) + 12 * epsilon;
+  return (loss >= 0 && loss <= 1.02 * optimum) ||
+         std::sqrt(loss) <= 1.01 * std::sqrt(std::max(0.0, optimum)) + 12 * epsilon;
 }
 
 bool resolved(double loss, double noise, double epsilon) {
@@ -187,6 +188,8 @@ Choice choose_rank(const Spectrum& spectrum, const Limits& limits, const Doubt& 
     const bool hopeful = keeps_contract(spectrum, bounds, limits, rank, false);
     choice.verdict = hopeful ? Choice::Verdict::unconverged : Choice::Verdict::unresolved;
   }
+  choice.losses.reserve(spectrum.batch());
+  choice.optima.reserve(spectrum.batch());
   for (Index entry = 0; entry < spectrum.batch(); ++entry) {
     choice.losses.push_back({spectrum.tail(entry, rank), bounds.upper(entry, rank)});
     choice.optima.push_back(bounds.optimum(entry, rank));

@@ -213,7 +213,10 @@ Truncation truncate_tall(Call& call, Source& source, Budget& budget) {
   const Schedule schedule = Schedule::chain({flipped.rows()});
   Engine engine(call, flipped, schedule, budget, Purpose::image);
   const Truncation image = engine.run();
-  const Tensor basis = orthonormalize(call, transposed(image.projection.tensor()), source.dtype());
+  // An image of every column may be the matrix itself, whose columns are far from orthogonal.
+  const Tensor span = transposed(image.projection.tensor());
+  const Tensor basis = span.extent(2) == flipped.rows() ? stable_orthonormalize(call, span, source.dtype())
+                                                        : orthonormalize(call, span, source.dtype());
   return {{basis}, project(call, source, basis, {source.dtype(), engine.precision()}).slabs, image.losses};
 }
 

@@ -44,7 +44,11 @@ class Side {
 /// The overlaps of the two operands' vectors at a node, given those at earlier ones.
 Tensor overlaps_at(Call& call, const Node& node, const Tensor& bra, const Tensor& ket,
                    const std::vector<Tensor>& earlier) {
-  return linalg::multiply(call, adjoint(as_columns(bra)), as_columns(with_children(call, node, ket, earlier)));
+  const Tensor image = as_columns(with_children(call, node, ket, earlier));
+  Tensor overlaps = call->allocate({1, bra.extent(2), ket.extent(2)}, widened(bra.dtype()));
+  call->product(adjoint(as_columns(bra)), image, overlaps,
+                {.precision = is_wide(image.dtype()) ? Precision::plain : Precision::wide});
+  return overlaps;
 }
 
 std::complex<double> number_in(Call& call, const Tensor& wide) {

@@ -37,13 +37,18 @@ int nameless_file(Index spilled_bytes) {
   return file;
 }
 
+/// Nothing cancels it, or hears of its progress.
+void in_parallel(Index count, double work, const std::function<void(Index)>& task, int threads = cpu::thread_count()) {
+  const Context unwatched;
+  Monitor monitor(unwatched);
+  cpu::parallel_for(monitor, count, work, task, threads);
+}
+
 }  // namespace
 
 // Closing a file frees its pages, which takes a tenth of a second for each gigabyte.
 Spill::Files::~Files() {
-  const Context unwatched;
-  Monitor monitor(unwatched);
-  cpu::parallel_for(monitor, std::ssize(descriptors), 1e9, [&](Index file) { close(descriptors[file]); });
+  in_parallel(std::ssize(descriptors), 1e9, [&](Index file) { close(descriptors[file]); });
 }
 
 Spill::Spill(const Shape& shape, DType dtype) {
@@ -84,8 +89,6 @@ void Spill::transfer(const Tensor& view, const Tensor& host, bool writes, int th
       done += std::max<Index>(moved, 0);
     }
   };
-  const Context unwatched;
-  Monitor monitor(unwatched);
   const Index piece = (Index{256} << 10U) / plan.word;
   const auto move_piece = [&](Index task) {
     const Index end = std::min(plan.count, (task + 1) * piece);
@@ -96,7 +99,7 @@ void Spill::transfer(const Tensor& view, const Tensor& host, bool writes, int th
            static_cast<std::byte*>(view.data()) + at.to * plan.word, count * plan.word);
     }
   };
-  cpu::parallel_for(monitor, ceil_div(plan.count, piece), static_cast<double>(view.bytes()), move_piece, threads);
+  in_parallel(ceil_div(plan.count, piece), static_cast<double>(view.bytes()), move_piece, threads);
   if (!by_calls) let_go(view);
 }
 

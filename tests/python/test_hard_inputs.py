@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tenfold
-from reference import check, check_svd, dense, eps, gaussian, orthogonality, relative_error, train_like
+from reference import check, check_svd, dense, eps, gaussian, orthogonality, relative_error, train_like, with_spectrum
 from tenfold import tt
 
 
@@ -28,6 +28,14 @@ def test_rank_deficient_matrices(decompose, device, dtype, rng):
         check_svd(a, tenfold.svd(a, device=device))
         check_svd(a, tenfold.svd(a, max_rank=3, device=device), max_rank=3)
         assert relative_error(decompose(a, max_rank=3, device=device).full(), a) < 20 * eps(dtype)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_mode_that_keeps_every_nearly_dependent_column(device, seed):
+    rng = np.random.default_rng(seed)
+    x = with_spectrum(rng, (109, 3360), "plateau", np.float64) + 1e-13 * rng.standard_normal((109, 3360))
+    result = tenfold.tucker.decompose(x, max_rank=109, device=device)
+    assert relative_error(dense(result), x) < result.error + 8 * eps(x.dtype)
 
 
 def test_scale_changes_nothing(decompose, device, dtype, rng):

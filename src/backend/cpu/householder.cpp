@@ -31,7 +31,7 @@ inline void reflect_some(const R* v, const R* turned, Index length, T factor, R*
   for (int c = 0; c < Count; ++c) {
     R parts[2] = {};
     for (int k = 0; k < parts_of<T>; ++k) {
-      for (Index lane = 0; lane < lanes; ++lane) parts[k] += sums[c][k][lane];
+      for (Index lane = 0; whole > 0 && lane < lanes; ++lane) parts[k] += sums[c][k][lane];
       for (Index i = whole; i < length; ++i) parts[k] += x[c * pitch + i] * (k == 0 ? v : turned)[i];
     }
     T overlap = parts[0];
@@ -98,9 +98,7 @@ class Reflections {
   Reflections(T* a, int m, int n)
       : m_(m),
         rank_(std::min(m, n)),
-        panel_(rank_ > 256                                                           ? 64
-               : rank_ > 96 || m > 4096 || Index{m} * n * Index{sizeof(T)} > 1 << 20 ? std::min(rank_, 32)
-                                                                                     : 1),
+        panel_(suits_loops(m, n) ? 1 : std::min(rank_, rank_ > 256 ? 64 : 32)),
         factors_(Index{panel_} * rank_),
         work_(panel_ == 1 ? Index{2} * m : Index{panel_} * n) {
     if (panel_ > 1) {
@@ -133,6 +131,11 @@ class Reflections {
   }
 
  private:
+  /// Plain loops need the matrix in cache, and columns that fill their vectors but whose sums round little.
+  static bool suits_loops(Index m, Index n) {
+    return std::min(m, n) <= 96 && m <= 4096 && m * n * Index{sizeof(T)} <= (m < 16 ? 1 << 15 : 1 << 20);
+  }
+
   int m_, rank_, panel_;
   std::vector<T> factors_, work_, vectors_;
 };

@@ -74,10 +74,11 @@ void CudaBackend::product(const Operand& a, const Operand& b, const Tensor& out,
   // cuBLAS is the faster on large matrices, and on batches that fill the GPU with no sum cut into parts.
   const Index side = std::min(result.rows, result.columns);
   const Index size = result.rows * result.columns;
+  const bool may_sum_whole = left.columns <= 512 || options.precision != Precision::wide;  // parts would round less
   const bool large =
       (side > 128 && size >= 1 << 20) ||
       (result.count >= 8 && (is_complex(result.dtype) || side >= 32) && result.count * size >= 1 << 18) ||
-      (side > 96 && left.columns > 96 && size * left.columns >= 1 << 22);
+      (side > 96 && left.columns > 96 && size * left.columns >= 1 << 22 && may_sum_whole);
   if (large && (try_real_form(left, right, result, options) || try_cublas(left, right, result, options))) return;
   kernels::product(queue_, left, right, result, options);
 }
