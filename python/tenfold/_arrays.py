@@ -130,6 +130,10 @@ class Library:
     def adopt(self, exported: Any) -> Array:
         return np.from_dlpack(exported)
 
+    def adopt_for_keeping(self, exported: Iterable[Any]) -> list[Array]:
+        """Arrays that do not depend on the mode that the library is in just now."""
+        return list(map(self.adopt, exported))
+
     def receive(self, tensor: _core.Tensor) -> Array:
         return self.adopt(tensor.export())
 
@@ -218,6 +222,10 @@ class _Torch(StreamOrdered):
 
     def adopt(self, exported: Any) -> Array:
         return self.namespace().from_dlpack(exported.__dlpack__())
+
+    def adopt_for_keeping(self, exported: Iterable[Any]) -> list[Array]:
+        with self.namespace().inference_mode(False):
+            return super().adopt_for_keeping(exported)
 
     def to_numpy(self, array: Array) -> Array:
         return array.numpy(force=True)

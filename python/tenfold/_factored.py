@@ -47,7 +47,7 @@ class Factored(Generic[Handle]):
     @cached_property
     def _cores(self) -> list[Array]:
         """Made when they are asked for, which takes longer than most arithmetic on them."""
-        return [self._library.adopt(core) for core in self._handle.cores()]
+        return self._library.adopt_for_keeping(self._handle.cores())
 
     def _arguments(self, cores: Sequence[Array]) -> tuple[Any, ...]:
         """What the constructor needs for these cores, before `error`."""

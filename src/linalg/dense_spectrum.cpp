@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "linalg/graded_eigh.hpp"
 #include "linalg/passes.hpp"
 #include "linalg/products.hpp"
 #include "linalg/scaling.hpp"
@@ -38,8 +37,8 @@ Spectrum gram_spectrum(Call& call, const Tensor& gram, double noise) {
 // With W from the Gram matrix, the rows of Wᴴ A are nearly orthogonal and of falling size. Rounding then perturbs each
 // entry of their Gram matrix relative to its own two rows, so its small eigenvalues are still there to be found.
 // This is a tall-skinny QR made of matrix products alone.
-Eigenpairs refined_pairs(Call& call, Source& source, const Tensor& coarse) {
-  const Eigenpairs pairs = graded_eigh(call, rotated_gram(call, source, coarse));
+Eigenpairs refined_pairs(Call& call, Source& source, const Tensor& coarse, double resolved_share) {
+  const Eigenpairs pairs = graded_eigh(call, rotated_gram(call, source, coarse), resolved_share);
   return {pairs.values, multiply(call, coarse, pairs.vectors)};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "linalg/graded_eigh.hpp"
 #include "linalg/source.hpp"
 #include "linalg/spectrum.hpp"
 
@@ -18,7 +19,8 @@ Spectrum gram_spectrum(Call& call, const Tensor& gram, double noise = gram_noise
 
 /// Sharpens all the eigenvectors of the source's Gram matrix to the accuracy of a QR factorisation and an SVD, in one
 /// pass.
-Eigenpairs refined_pairs(Call& call, Source& source, const Tensor& coarse);
+Eigenpairs refined_pairs(Call& call, Source& source, const Tensor& coarse,
+                         double resolved_share = least_resolved_share);
 Spectrum refined_spectrum(Call& call, Source& source, const Spectrum& coarse);
 
 }  // namespace tenfold::linalg

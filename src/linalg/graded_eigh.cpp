@@ -14,10 +14,6 @@
 namespace tenfold::linalg {
 namespace {
 
-/// Values down to this share of the largest count as resolved. The angles are then about 1e-11, and their squares
-/// vanish.
-constexpr double resolved_share = 1e-5;
-
 Tensor part(const Tensor& matrix, Range rows, Range columns) { return matrix.sliced(1, rows).sliced(2, columns); }
 
 /// Vᴴ G V, exactly Hermitian: an eigensolver reads one triangle, and the angles must agree with what it read.
@@ -29,11 +25,12 @@ Tensor congruent(Call& call, const Tensor& gram, const Tensor& v) {
   return whole;
 }
 
-void peel(Call& call, const Tensor& gram, std::span<const double> negligible, const Eigenpairs& to);
+void peel(Call& call, const Tensor& gram, std::span<const double> negligible, double resolved_share,
+          const Eigenpairs& to);
 
 /// Uncouples the first `count` values, whose `inverses` are given, and solves the rest. Returns the rest's values.
 std::vector<double> solve_rest(Call& call, const Tensor& gram, Index count, const std::vector<double>& inverses,
-                               std::span<const double> negligible, const Tensor& vectors) {
+                               std::span<const double> negligible, double resolved_share, const Tensor& vectors) {
   const Range head{0, count};
   const Range tail{count, gram.extent(1) - count};
   const Tensor angles = call.copy(part(gram, head, tail), gram.dtype());
@@ -45,7 +42,7 @@ std::vector<double> solve_rest(Call& call, const Tensor& gram, Index count, cons
   if (tail.count > call->jacobi_limit(gram.dtype())) {
     const Tensor coarse = inner.vectors;
     inner.vectors = call->allocate(coarse.shape(), coarse.dtype());
-    peel(call, congruent(call, rest, coarse), negligible, inner);
+    peel(call, congruent(call, rest, coarse), negligible, resolved_share, inner);
     inner.vectors = multiply(call, coarse, inner.vectors);
   }
   // [I, -X V; Xᴴ, V], for the angles X and the rest's vectors V.
@@ -57,7 +54,8 @@ std::vector<double> solve_rest(Call& call, const Tensor& gram, Index count, cons
 
 /// A matrix's values under its `negligible` one need not be told apart. Matrices that have about as many resolved
 /// values go together.
-void peel(Call& call, const Tensor& gram, std::span<const double> negligible, const Eigenpairs& to) {
+void peel(Call& call, const Tensor& gram, std::span<const double> negligible, double resolved_share,
+          const Eigenpairs& to) {
   const Index batch = gram.extent(0);
   const Index n = gram.extent(1);
   std::vector<double> values = call.read(diagonal(gram));
@@ -69,7 +67,7 @@ void peel(Call& call, const Tensor& gram, std::span<const double> negligible, co
   const auto [count, most] = std::ranges::minmax(counts);
   if (2 * count < most) {
     for (const Range half : {Range{0, batch / 2}, Range{batch / 2, batch - batch / 2}}) {
-      peel(call, gram.sliced(0, half), negligible.subspan(half.start, half.count),
+      peel(call, gram.sliced(0, half), negligible.subspan(half.start, half.count), resolved_share,
            {to.values.sliced(0, half), to.vectors.sliced(0, half)});
     }
     return;
@@ -78,7 +76,7 @@ void peel(Call& call, const Tensor& gram, std::span<const double> negligible, co
   if (count > 0 && count < n) {
     std::vector<double> inverses(batch * count);
     for (Index i = 0; i < batch * count; ++i) inverses[i] = 1 / values[i / count * n + i % count];
-    const std::vector<double> rest = solve_rest(call, gram, count, inverses, negligible, to.vectors);
+    const std::vector<double> rest = solve_rest(call, gram, count, inverses, negligible, resolved_share, to.vectors);
     for (Index entry = 0; entry < batch; ++entry)
       std::copy_n(&rest[entry * (n - count)], n - count, &values[entry * n + count]);
   }
@@ -88,13 +86,13 @@ void peel(Call& call, const Tensor& gram, std::span<const double> negligible, co
 
 }  // namespace
 
-Eigenpairs graded_eigh(Call& call, const Tensor& graded) {
+Eigenpairs graded_eigh(Call& call, const Tensor& graded, double resolved_share) {
   if (graded.extent(1) <= call->jacobi_limit(graded.dtype())) return call->eigh(graded);
   Eigenpairs pairs{call->allocate({graded.extent(0), graded.extent(1)}, DType::float64),
                    call->allocate(graded.shape(), graded.dtype())};
   std::vector<double> negligible = call.read(part(graded, {0, 1}, {0, 1}));
   for (double& value : negligible) value *= 1e-32;
-  peel(call, graded, negligible, pairs);
+  peel(call, graded, negligible, resolved_share, pairs);
   return pairs;
 }
 

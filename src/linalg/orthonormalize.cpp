@@ -34,8 +34,10 @@ namespace {
 
 // Cholesky QR, repeated. A round divides the condition number by 1e7 or more, and a round that starts from
 // well-conditioned columns ends at rounding level.
-Tensor cholesky_qr(Call& call, Tensor y, DType accuracy, bool stable, CholeskyRound current) {
+Tensor cholesky_qr(Call& call, Tensor y, DType accuracy, bool stable, std::optional<CholeskyRound> first = {}) {
   for (int round = 0; round < 16; ++round) {
+    CholeskyRound current = first ? *first : CholeskyRound(call, y, accuracy);
+    first.reset();
     if (!stable) y = multiply(call, y, current.inverse());  // which runs during the wait
     if (current.rounds_needed() == 1) return stable ? multiply(call, y, current.inverse()) : y;
     if (stable) {
@@ -45,22 +47,17 @@ Tensor cholesky_qr(Call& call, Tensor y, DType accuracy, bool stable, CholeskyRo
     // Exactly dependent columns need something to amplify: noise under the rounding error of a unit column.
     const double amplitude = epsilon(DType::float64) / 4 / std::sqrt(static_cast<double>(y.extent(1)));
     if (round > 0) call->add_noise(y, amplitude, call.next_seed());
-    current = {call, y, accuracy};
   }
   throw Error("orthonormalisation did not converge");
 }
 
 }  // namespace
 
-Tensor orthonormalize(Call& call, Tensor y, DType accuracy) {
-  CholeskyRound first(call, y, accuracy);
-  return cholesky_qr(call, std::move(y), accuracy, false, std::move(first));
-}
+Tensor orthonormalize(Call& call, Tensor y, DType accuracy) { return cholesky_qr(call, std::move(y), accuracy, false); }
 
 // Double precision has digits to spare for single, even after a product with an inverse.
 Tensor stable_orthonormalize(Call& call, Tensor y, DType accuracy, std::optional<CholeskyRound> first) {
-  CholeskyRound round = first ? std::move(*first) : CholeskyRound(call, y, accuracy);
-  return cholesky_qr(call, std::move(y), accuracy, is_wide(accuracy), std::move(round));
+  return cholesky_qr(call, std::move(y), accuracy, is_wide(accuracy), std::move(first));
 }
 
 Tensor stable_basis(Call& call, const Tensor& y, DType accuracy) {

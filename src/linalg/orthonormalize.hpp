@@ -32,6 +32,7 @@ class CholeskyRound {
 Tensor orthonormalize(Call& call, Tensor y, DType accuracy = DType::float64);
 
 /// The same, with the columns of y in the span of Q to rounding even if they are far from orthogonal.
+/// `first` is its first round, if that has been taken.
 Tensor stable_orthonormalize(Call& call, Tensor y, DType accuracy = DType::float64,
                              std::optional<CholeskyRound> first = {});
 

@@ -28,14 +28,14 @@ Tensor refined_values(Call& call, const Tensor& scaled, const Tensor& v, const T
   return call.write(refined);
 }
 
-/// In single precision, divide and conquer can lose more than the contract allows on a cluster of small values.
-bool multiplies_back(Call& call, Source& source, const SingularTriplets& triplets) {
+/// On a cluster of small values, divide and conquer can lose over a hundred epsilons.
+bool multiplies_back(Call& call, Source& source, const SingularTriplets& triplets, double error) {
   const Tensor rows = call.copy(triplets.vh, source.dtype());
   call->scale(rows.reshaped({1, -1, source.columns()}), triplets.s.reshaped({-1}));
   const Tensor difference = call.copy(source.whole(call), source.dtype());
   call->product(triplets.u, rows, difference, {.scale = -1, .accumulate = true, .precision = Precision::plain});
   return std::ranges::equal(call.read(call->reduce(difference, Reduction::energy)), energies(call, source),
-                            [](double lost, double whole) { return lost <= 1e-10 * whole; });
+                            [&](double lost, double whole) { return lost <= error * error * whole; });
 }
 
 /// Whether the back end's SVD beats a Gram matrix that needs refining, or in single precision any.
@@ -71,7 +71,8 @@ ThinSvd from_gram(Call& call, Source& source, const Tensor& gram, Precision prec
   const bool orthogonal = condition < (in_double ? 4 : 3e4);
   const bool resolved =
       orthogonal || !in_double || (precision == Precision::native && source.columns() <= 1 << 16 && condition < 50);
-  if (!resolved) pairs = refined_pairs(call, source, pairs.vectors);
+  if (!resolved)
+    pairs = refined_pairs(call, source, pairs.vectors, precision == Precision::native ? least_resolved_share : 3e-3);
   const Tensor values = pairs.values.reshaped({-1});
   const Tensor s = call->raise(values, Power::root, 0);
   if (orthogonal) {
@@ -98,7 +99,9 @@ ThinSvd thin_svd(Call& call, Source& source, Precision precision) {
     check_scale(source, energies(call, source));
   }
   const SingularTriplets triplets = call->svd(call.take(source.whole(call)));
-  if (is_wide(source.dtype()) || multiplies_back(call, source, triplets))
+  const bool native = precision == Precision::native;
+  if ((native && is_wide(source.dtype())) ||
+      multiplies_back(call, source, triplets, native ? 1e-5 : 14 * epsilon(DType::float64)))
     return {triplets.u, triplets.s.reshaped({-1}), triplets.vh};
   return from_gram(call, source, checked_gram(call, source), precision);
 }

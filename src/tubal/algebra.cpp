@@ -146,14 +146,10 @@ T transpose(const T& a, const Context& context) {
   Call call(context, memory_of(a).device());
   const Tensor flipped =
       call.resident(memory_of(a)).permuted(std::same_as<T, Tensor> ? Shape{1, 0, 2} : Shape{0, 2, 1});
-  const Tensor memory = call->allocate({flipped.size() + 1}, flipped.dtype());
-  Tensor result = memory.restrided(flipped.shape(), {});
-  if constexpr (std::same_as<T, Tensor>) {
-    // Conjugating a spectrum reverses the tube after its first entry. Whole tubes, one place late, leave no gaps to
-    // skip.
-    call->copy(flipped.sliced(2, {length - 1, length, -1}),
-               memory.sliced(0, {1, result.size()}).reshaped(result.shape()));
+  Tensor result = call->allocate(flipped.shape(), flipped.dtype());
+  if constexpr (std::same_as<T, Tensor>) {  // conjugating a spectrum reverses the tube
     call->copy(flipped.sliced(2, {0, 1}), result.sliced(2, {0, 1}));
+    call->copy(flipped.sliced(2, {length - 1, length - 1, -1}), result.sliced(2, {1, length - 1}));
   } else {
     call->copy(flipped, result);
   }

@@ -147,6 +147,14 @@ def test_results_own_their_cores(make, dtype):
     assert (b.log_norm(), math.isfinite(a.log_norm())) == (-math.inf, True)
 
 
+def test_cores_first_seen_in_inference_mode_can_be_trained():
+    torch = pytest.importorskip("torch")
+    train = tt.decompose(torch.ones(3, 4, 5), max_rank=1)
+    with torch.inference_mode():
+        cores = train.cores
+    assert not any(core.is_inference() for core in cores)
+
+
 @pytest.mark.parametrize("center", [0, 2, -1])
 def test_mixed_canonical_form(device, dtype, rng, center):
     a = random_network(rng, SHAPE, 7, dtype)

@@ -38,6 +38,26 @@ def test_a_long_mode_that_keeps_every_nearly_dependent_column(device, seed):
     assert relative_error(dense(result), x) < result.error + 8 * eps(x.dtype)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_truncated_svd_of_a_cluster_near_rounding(device, seed):
+    rng = np.random.default_rng(seed)
+    left, right = (np.linalg.qr(rng.standard_normal((side, 200)))[0] for side in (200, 250))
+    a = left * np.concatenate([[1], 2e-14 * 0.97 ** np.arange(199)]) @ right.T
+    check_svd(a, tenfold.svd(a, max_rank=70, device=device), max_rank=70)
+    u, s, vh = tenfold.svd(a, tol=2e-14, device=device)
+    assert relative_error(u * s @ vh, a) <= 2e-14
+
+
+@pytest.mark.parametrize("rank", [70, 92, 110, 140])
+def test_a_truncated_svd_beyond_the_numerical_rank(device, rng, rank):
+    left, right = (np.linalg.qr(gaussian(rng, (side, 40), np.complex128))[0] for side in (296, 906))
+    for decades in (9, 10, 11, 12):
+        a = left * np.logspace(0, -decades, 40) @ right.T
+        u, s, vh = tenfold.svd(a, max_rank=rank, device=device)
+        check_svd(a, (u, s, vh), max_rank=rank)
+        assert relative_error(u * s @ vh, a) < 14 * eps(a.dtype)
+
+
 def test_scale_changes_nothing(decompose, device, dtype, rng):
     x = train_like(rng, (12, 13, 14, 9), 8, "fast", dtype, 1e-5)
     plain = decompose(x, tol=1e-2, device=device)
